@@ -1,0 +1,42 @@
+# weft_library(<folder> [PUBLIC <library>...] [PRIVATE <library>...])
+#
+# Makes the current folder the library weft_<folder>. Its headers are reachable as
+# weft/<folder>/..., and only by targets that link it: this is what enforces the folder order.
+function(weft_library folder)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+  add_library(weft_${folder} STATIC ${sources})
+  set(include_root ${PROJECT_BINARY_DIR}/include/${folder})
+  file(MAKE_DIRECTORY ${include_root}/weft)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${include_root}/weft/${folder} SYMBOLIC)
+  target_include_directories(weft_${folder} PUBLIC ${include_root})
+  target_link_libraries(weft_${folder} ${ARGN})
+endfunction()
+
+# MLIR's headers take most of the build's time, so they are parsed once. Code that builds IR
+# spends its own time inside libMLIR, and gains nothing from more than -O1.
+add_library(weft_mlir_headers OBJECT ${PROJECT_SOURCE_DIR}/cmake/mlir_headers.cc)
+target_link_libraries(weft_mlir_headers PRIVATE weft_mlir)
+target_compile_options(weft_mlir_headers PRIVATE $<$<CONFIG:Release>:-O1>)
+target_precompile_headers(weft_mlir_headers PRIVATE
+  <absl/status/statusor.h> <absl/strings/str_cat.h> <absl/strings/str_join.h>
+  <llvm/ADT/TypeSwitch.h> <mlir/Dialect/Func/IR/FuncOps.h> <mlir/IR/Builders.h>
+  <mlir/IR/BuiltinOps.h> <mlir/IR/IRMapping.h> <mlir/IR/ImplicitLocOpBuilder.h>
+  <mlir/IR/Matchers.h> <mlir/IR/OpImplementation.h> <mlir/IR/PatternMatch.h> <mlir/Pass/Pass.h>)
+
+function(weft_use_mlir target)
+  target_link_libraries(${target} PRIVATE weft_mlir)
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+  target_precompile_headers(${target} REUSE_FROM weft_mlir_headers)
+endfunction()
+
+# weft_test(<folder> <library>...): one GoogleTest program from the *_test.cc files in tests/<folder>
+# and the helpers beside them.
+function(weft_test folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/${folder}/*.cc)
+  add_executable(${folder}_test ${sources})
+  target_link_libraries(${folder}_test PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
+  target_include_directories(${folder}_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_compile_options(${folder}_test PRIVATE $<$<CONFIG:Release>:-O0>)
+  add_test(NAME ${folder} COMMAND ${folder}_test --gtest_brief=1
+           WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+endfunction()

@@ -1,0 +1,1 @@
+// Gives the target that owns the precompiled MLIR headers something to compile.

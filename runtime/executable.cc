@@ -1,0 +1,52 @@
+#include "weft/runtime/executable.h"
+
+#include "weft/runtime/float_mode.h"
+#include "weft/runtime/status.h"
+
+namespace weft {
+namespace {
+
+absl::Status validate(const Signature& signature, std::span<const Array> arguments) {
+  if (arguments.size() != signature.arguments.size()) {
+    return invalid("the program takes ", signature.arguments.size(), " arguments, but was given ",
+                   arguments.size());
+  }
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (const ArrayType& wanted = signature.arguments[i].type; arguments[i].type() != wanted) {
+      return invalid("arg", i, " is ", arguments[i].type().to_string(), ", but the program takes ",
+                     wanted.to_string());
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<Array>> Executable::call(std::span<Array> arguments) const {
+  WEFT_RETURN_IF_ERROR(validate(signature_, arguments));
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (Array& given = arguments[i];
+        signature_.arguments[i].overwritten && !given.is_sole_owner()) {
+      WEFT_ASSIGN_OR_RETURN(given, Array::copy_of(given.type(), given.data()));
+    }
+  }
+  std::vector<Array> results;
+  results.reserve(signature_.results.size());
+  for (const auto& [type, argument] : signature_.results) {
+    if (argument) {
+      results.push_back(Array(arguments[*argument]).reinterpret(type));
+    } else {
+      WEFT_ASSIGN_OR_RETURN(results.emplace_back(), Array::allocate(type));
+    }
+  }
+  {
+    const ScopedFloatMode float_mode;
+    WEFT_RETURN_IF_ERROR(run(arguments, results));
+  }
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (signature_.arguments[i].overwritten) arguments[i] = {};
+  }
+  return results;
+}
+
+}  // namespace weft

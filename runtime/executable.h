@@ -1,0 +1,62 @@
+#ifndef WEFT_RUNTIME_EXECUTABLE_H_
+#define WEFT_RUNTIME_EXECUTABLE_H_
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+#include "weft/runtime/array.h"
+
+namespace weft {
+
+struct Signature {
+  struct Argument {
+    ArrayType type;
+    bool overwritten = false;  // It was donated, and the program takes advantage of that.
+  };
+  struct Result {
+    ArrayType type;
+    std::optional<int> argument;  // The overwritten argument in whose memory it is left.
+  };
+
+  std::vector<Argument> arguments;
+  std::vector<Result> results;
+};
+
+// What a compiled program costs. Tests count these instead of timing anything.
+struct ProgramStats {
+  int64_t kernels = 0;  // Launches in the program's text, matmuls among them.
+  int64_t matmuls = 0;
+  int64_t copies = 0;
+  int64_t temp_bytes = 0;
+};
+
+// A program that is ready to run. Several threads may call one at once.
+class Executable {
+ public:
+  explicit Executable(Signature signature, ProgramStats stats = {})
+      : signature_(std::move(signature)), stats_(stats) {}
+  virtual ~Executable() = default;
+
+  const Signature& signature() const { return signature_; }
+  const ProgramStats& stats() const { return stats_; }
+
+  // Overwritten arguments are moved out of `arguments`; one whose memory has another owner is
+  // copied instead. A wrong argument or a lack of memory leaves all of them as they were.
+  absl::StatusOr<std::vector<Array>> call(std::span<Array> arguments) const;
+
+ protected:
+  // Fills `results`, which are allocated already.
+  virtual absl::Status run(std::span<const Array> arguments,
+                           std::span<const Array> results) const = 0;
+
+ private:
+  Signature signature_;
+  ProgramStats stats_;
+};
+
+}  // namespace weft
+
+#endif  // WEFT_RUNTIME_EXECUTABLE_H_

@@ -1,0 +1,14 @@
+#ifndef WEFT_RUNTIME_SHAPE_H_
+#define WEFT_RUNTIME_SHAPE_H_
+
+#include <cstdint>
+#include <vector>
+
+namespace weft {
+
+// The size of each dimension, outermost first. Elements are always dense and row-major.
+using Shape = std::vector<int64_t>;
+
+}  // namespace weft
+
+#endif  // WEFT_RUNTIME_SHAPE_H_
