@@ -1,0 +1,92 @@
+#include "weft/runtime/file.h"
+
+#include <sys/resource.h>
+
+#include <csignal>
+#include <filesystem>
+
+#include "gmock/gmock.h"
+#include "scratch_folder.h"
+
+namespace weft {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::string_view_literals;
+using ::testing::HasSubstr;
+
+int count_files(const ScratchFolder& folder) {
+  return std::distance(fs::directory_iterator(folder.path()), {});
+}
+
+void limit_file_size(rlim_t bytes) {
+  const rlimit limit{bytes, bytes};
+  setrlimit(RLIMIT_FSIZE, &limit);
+}
+
+TEST(File, WritingFollowsLinksAndKeepsPermissions) {
+  const ScratchFolder folder;
+  fs::permissions(folder.write("a", "old"), fs::perms::owner_all);
+  fs::create_symlink("a", folder / "link");
+  ASSERT_TRUE(write_file(folder / "link", "new\0bytes"sv).ok());
+  EXPECT_EQ(*read_file(folder / "a"), "new\0bytes"sv);
+  EXPECT_EQ(fs::status(folder / "a").permissions(), fs::perms::owner_all);
+  EXPECT_EQ(count_files(folder), 2);
+}
+
+TEST(File, ErrorsNameThePathAndTheCause) {
+  const ScratchFolder folder;
+  EXPECT_THAT(read_file(folder / "x").status().ToString(), HasSubstr("/x: No such file"));
+  EXPECT_THAT(read_file(folder.path()).status().ToString(), HasSubstr("Is a directory"));
+  EXPECT_THAT(write_file(folder / "x/y", "").ToString(), HasSubstr("/x/y: No such file"));
+  EXPECT_THAT(write_file("/dev/full", "x").ToString(), HasSubstr("the disk is full"));
+}
+
+TEST(FileDeathTest, AFailedWriteLeavesOnlyTheOldFile) {
+  const ScratchFolder folder;
+  const std::string path = folder.write("a", "old");
+  const auto write_too_much = [&] {
+    std::signal(SIGXFSZ, SIG_IGN);
+    limit_file_size(1000);
+    std::_Exit(write_file(path, std::string(5000, 'x')).ok() ? 0 : 1);
+  };
+  EXPECT_EXIT(write_too_much(), testing::ExitedWithCode(1), "");
+  EXPECT_EQ(*read_file(path), "old");
+  EXPECT_EQ(count_files(folder), 1);
+}
+
+TEST(FileDeathTest, AKillInMidWriteLeavesTheOldFileAndTheNextWriteTidiesUp) {
+  const ScratchFolder folder;
+  const std::string path = folder.write("a", "old");
+  const auto die_while_writing = [&] {
+    std::signal(SIGXFSZ, [](int) { std::raise(SIGKILL); });
+    limit_file_size(1000);
+    write_file(path, std::string(5000, 'x')).IgnoreError();
+  };
+  EXPECT_EXIT(die_while_writing(), testing::KilledBySignal(SIGKILL), "");
+  EXPECT_EQ(*read_file(path), "old");
+  EXPECT_EQ(count_files(folder), 2);
+  ASSERT_TRUE(write_file(path, "new").ok());
+  EXPECT_EQ(count_files(folder), 1);
+}
+
+TEST(Text, EveryEncodingGivesTheSameText) {
+  for (std::string_view saved :
+       {"a\xc3\xa9\nz"sv, "\xef\xbb\xbf\x61\xc3\xa9\r\nz"sv, "a\xe9\rz"sv,
+        "\xff\xfe\x61\0\xe9\0\r\0\n\0z\0"sv, "\xfe\xff\0a\0\xe9\0\n\0z"sv, "a\0\xe9\0\n\0z\0"sv,
+        "\xff\xfe\0\0a\0\0\0\xe9\0\0\0\n\0\0\0z\0\0\0"sv}) {
+    EXPECT_EQ(decode_text(saved).value_or("refused"), "aé\nz") << testing::PrintToString(saved);
+  }
+  EXPECT_EQ(*decode_text("\xff\xfe\x3d\xd8\x00\xde"sv), "😀");
+  EXPECT_EQ(*decode_text("é \x80 \x81"), "é € \uFFFD");
+  EXPECT_EQ(*decode_text(""), "");
+  EXPECT_EQ(decode_text(std::string(100'000, 'x'))->size(), 100'000);
+}
+
+TEST(Text, RefusesWhatIsNotText) {
+  EXPECT_THAT(decode_text("\x89PNG\r\n\x1a\n\0\0\0\r"sv).status().ToString(), HasSubstr("binary"));
+  EXPECT_THAT(decode_text("\xff\xfe\x61\0b"sv).status().ToString(), HasSubstr("broken at byte 4"));
+}
+
+}  // namespace
+}  // namespace weft
