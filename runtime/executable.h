@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 
 #include "weft/runtime/array.h"
+#include "weft/runtime/program_stats.h"
 
 namespace weft {
 
@@ -23,14 +24,6 @@ struct Signature {
 
   std::vector<Argument> arguments;
   std::vector<Result> results;
-};
-
-// What a compiled program costs. Tests count these instead of timing anything.
-struct ProgramStats {
-  int64_t kernels = 0;  // Launches in the program's text, matmuls among them.
-  int64_t matmuls = 0;
-  int64_t copies = 0;
-  int64_t temp_bytes = 0;
 };
 
 // A program that is ready to run. Several threads may call one at once.

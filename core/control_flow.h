@@ -1,0 +1,121 @@
+// Loops and branches on traced values. Each body is traced once, and may capture any tensor.
+
+#ifndef WEFT_CORE_CONTROL_FLOW_H_
+#define WEFT_CORE_CONTROL_FLOW_H_
+
+#include <functional>
+
+#include "weft/core/tree.h"
+
+namespace weft {
+
+struct ScanOptions {
+  std::optional<int64_t> length;  // Needed only when xs has no leaves.
+  bool reverse = false;           // Visits the last slice first; ys stay in the order of xs.
+  int unroll = 1;                 // Steps in each iteration of the compiled loop.
+  // The gradient keeps about 2 * sqrt(length) steps instead of all, and runs each step twice.
+  bool checkpoint = false;
+};
+
+struct WhileOptions {
+  // Allows reverse-mode gradients. A call that needs more steps fails.
+  std::optional<int64_t> max_steps;
+};
+
+namespace detail {
+
+using TreePair = std::pair<AnyTree, AnyTree>;
+
+TreePair scan(const std::function<TreePair(AnyTree, AnyTree)>& body, AnyTree init, AnyTree xs,
+              const ScanOptions& options, SourceLocation where);
+AnyTree while_loop(const std::function<Tensor(AnyTree)>& condition,
+                   const std::function<AnyTree(AnyTree)>& body, AnyTree init,
+                   const WhileOptions& options, SourceLocation where);
+AnyTree fori_loop(const Operand& start, const Operand& stop,
+                  const std::function<AnyTree(Tensor, AnyTree)>& body, AnyTree init);
+AnyTree cond(const Operand& predicate, const std::function<AnyTree()>& if_true,
+             const std::function<AnyTree()>& if_false);
+AnyTree switch_case(const Operand& index, const std::vector<std::function<AnyTree()>>& branches);
+
+template <typename Result, typename F, typename... Args>
+auto branch(const F& function, const Args&... args) {
+  return [&] { return AnyTree::of<Result>(function(args...)); };
+}
+
+}  // namespace detail
+
+// Runs {carry, y} = body(carry, x) for each x along the first axis of xs' leaves, and returns
+// {the last carry, the ys stacked}. Use None() for an xs or y that is not wanted.
+template <typename F, typename Init, typename Xs>
+auto scan(const F& body, Init init, Xs xs, const ScanOptions& options = {},
+          SourceLocation where = SourceLocation::current()) {
+  using detail::AnyTree;
+  using Carry = detail::TreeOf<Init>;
+  using Y = std::decay_t<std::tuple_element_t<1, std::invoke_result_t<const F&, Carry, Xs>>>;
+  auto [last, ys] = detail::scan(
+      [&](AnyTree carry, AnyTree x) {
+        auto [next, y] = body(std::move(carry).take<Carry>(), std::move(x).take<Xs>());
+        return detail::TreePair(AnyTree::of<Carry>(std::move(next)), AnyTree::of<Y>(std::move(y)));
+      },
+      AnyTree::of(Carry(std::move(init))), AnyTree::of(std::move(xs)), options, where);
+  return std::pair(std::move(last).template take<Carry>(), std::move(ys).template take<Y>());
+}
+
+// The results of function(x), stacked, for each x along the first axis, one after another.
+template <typename F, typename Xs>
+auto map(const F& function, Xs xs, SourceLocation where = SourceLocation::current()) {
+  auto step = [&](None none, Xs x) { return std::pair(none, function(std::move(x))); };
+  return scan(step, None(), std::move(xs), {}, where).second;
+}
+
+// while (condition(carry)) carry = body(carry);
+template <typename Condition, typename Body, typename Init>
+auto while_loop(const Condition& condition, const Body& body, Init init,
+                const WhileOptions& options = {},
+                SourceLocation where = SourceLocation::current()) {
+  using detail::AnyTree;
+  using Carry = detail::TreeOf<Init>;
+  return detail::while_loop(
+             [&](AnyTree carry) { return condition(std::move(carry).take<Carry>()); },
+             [&](AnyTree carry) {
+               return AnyTree::of<Carry>(body(std::move(carry).take<Carry>()));
+             },
+             AnyTree::of(Carry(std::move(init))), options, where)
+      .template take<Carry>();
+}
+
+// for (i = start; i < stop; ++i) carry = body(i, carry);
+// It has a reverse-mode gradient if both bounds are C++ numbers.
+template <typename Body, typename Init>
+auto fori_loop(const Operand& start, const Operand& stop, const Body& body, Init init) {
+  using detail::AnyTree;
+  using Carry = detail::TreeOf<Init>;
+  auto step = [&](Tensor i, AnyTree carry) {
+    return AnyTree::of<Carry>(body(std::move(i), std::move(carry).take<Carry>()));
+  };
+  return detail::fori_loop(start, stop, step, AnyTree::of(Carry(std::move(init))))
+      .template take<Carry>();
+}
+
+// predicate ? if_true(args...) : if_false(args...)
+template <typename True, typename False, typename... Args>
+auto cond(const Operand& predicate, const True& if_true, const False& if_false,
+          const Args&... args) {
+  using Result = std::decay_t<decltype(if_true(args...))>;
+  return detail::cond(predicate, detail::branch<Result>(if_true, args...),
+                      detail::branch<Result>(if_false, args...))
+      .template take<Result>();
+}
+
+// Calls the branch at `index`, which is clamped. Branches take no arguments.
+template <typename First, typename... Rest>
+auto switch_case(const Operand& index, const First& first, const Rest&... rest) {
+  using Result = std::decay_t<decltype(first())>;
+  return detail::switch_case(index,
+                             {detail::branch<Result>(first), detail::branch<Result>(rest)...})
+      .template take<Result>();
+}
+
+}  // namespace weft
+
+#endif  // WEFT_CORE_CONTROL_FLOW_H_

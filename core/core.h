@@ -1,0 +1,16 @@
+// Tensors, ops and transforms: all of weft except its optimizers and layers.
+
+#ifndef WEFT_CORE_CORE_H_
+#define WEFT_CORE_CORE_H_
+
+#include "weft/core/autodiff.h"
+#include "weft/core/control_flow.h"
+#include "weft/core/jit.h"
+#include "weft/core/ops.h"
+#include "weft/core/random.h"
+#include "weft/core/save.h"
+#include "weft/core/scope.h"
+#include "weft/core/tensor.h"
+#include "weft/core/tree.h"
+
+#endif  // WEFT_CORE_CORE_H_

@@ -1,0 +1,204 @@
+// jit: traces a function once for each signature, and runs the compiled program from then on.
+
+#ifndef WEFT_CORE_JIT_H_
+#define WEFT_CORE_JIT_H_
+
+#include <functional>
+
+#include "weft/core/tree.h"
+#include "weft/runtime/options.h"
+#include "weft/runtime/program_stats.h"
+
+namespace weft {
+
+// What ops outside jit, and jit functions without options of their own, are compiled with. It
+// starts as the defaults changed by WEFT_FLAGS.
+Options default_options();
+void set_default_options(const Options& options);
+
+// An argument that reaches the function as it is, and retraces it when it changes. T needs ==.
+template <typename T>
+struct StaticArg {
+  T value;
+};
+template <typename T>
+StaticArg<T> static_arg(T value) {
+  return {std::move(value)};
+}
+inline StaticArg<std::string> static_arg(const char* value) { return {value}; }
+
+struct JitReport {
+  int64_t traces = 0;
+  int64_t compilations = 0;  // Fewer than traces if a graph had been compiled before.
+  double trace_seconds = 0;
+  double compile_seconds = 0;
+  std::vector<std::string> retrace_reasons;  // One for each trace after the first.
+  ProgramStats program;                      // Of the signature that was used last.
+};
+
+namespace detail {
+
+template <typename T>
+inline constexpr bool kIsStaticArg = false;
+template <typename T>
+inline constexpr bool kIsStaticArg<StaticArg<T>> = true;
+
+// A StaticArg whose type is hidden.
+struct StaticValue {
+  const void* value;
+  bool (*equals)(const void*, const void*);
+  std::shared_ptr<const void> (*copy)(const void*);
+};
+
+// One call's arguments, without their C++ types.
+struct JitCall {
+  // `Argument` is deduced as for a forwarding reference, so a plain type means a moved tree.
+  template <typename Argument>
+  void add(const std::remove_reference_t<Argument>& argument) {
+    using T = std::remove_cvref_t<Argument>;
+    if constexpr (kIsStaticArg<T>) {
+      statics.push_back({&argument,
+                         [](const void* a, const void* b) -> bool {
+                           return static_cast<const T*>(a)->value ==
+                                  static_cast<const T*>(b)->value;
+                         },
+                         [](const void* a) -> std::shared_ptr<const void> {
+                           return std::make_shared<T>(*static_cast<const T*>(a));
+                         }});
+    } else {
+      flat.add(argument);
+    }
+    arguments.push_back({flat.leaves.size(), std::is_same_v<Argument, T>});
+  }
+
+  struct Argument {
+    size_t leaves_end;
+    bool moved;
+    bool operator==(const Argument&) const = default;
+  };
+
+  FlatTree flat;
+  std::vector<Argument> arguments;
+  std::vector<StaticValue> statics;
+  const void* types = nullptr;  // One address for each list of C++ argument types.
+  std::function<std::vector<std::string>()> leaf_names;
+  std::function<AnyTree(std::vector<Tensor>)> invoke;  // With other leaves in the arguments' place.
+};
+
+class JitCache {
+ public:
+  JitCache(std::optional<Options> options, SourceLocation where);
+
+  AnyTree call(const JitCall& call) const;
+  void compile(const JitCall& call) const;
+  std::string stablehlo(const JitCall& call) const;
+  JitReport report() const;
+
+ private:
+  class Impl;
+  std::shared_ptr<Impl> impl_;
+};
+
+// A number becomes a weak scalar; anything else is forwarded.
+template <typename T>
+decltype(auto) as_argument(T&& argument) {
+  if constexpr (Arithmetic<T>) {
+    return Tensor(argument);
+  } else {
+    return std::forward<T>(argument);
+  }
+}
+
+// The part of an argument that is traced, and what the function receives for it.
+template <typename T>
+auto traced_part(const T& argument) {
+  if constexpr (kIsStaticArg<T>) {
+    return None();
+  } else {
+    return argument;
+  }
+}
+template <typename T, typename Traced>
+decltype(auto) parameter(const T& argument, Traced& traced) {
+  if constexpr (kIsStaticArg<T>) {
+    return (argument.value);
+  } else {
+    return std::move(traced);
+  }
+}
+template <typename T>
+using ParameterOf =
+    decltype(parameter(std::declval<const TreeOf<T>&>(), std::declval<TreeOf<T>&>()));
+
+template <typename...>
+inline constexpr char kTypeList = 0;
+
+}  // namespace detail
+
+// Arguments are trees, numbers (which arrive as weak scalar tensors) or static_args; the result is
+// a tree. A moved argument is donated, so that its memory can hold a result, and is left empty.
+// Tensors that the function captures are read when it is traced. Copies share their programs, and
+// several threads may call at once.
+template <typename F>
+class Jit {
+ public:
+  Jit(F function, std::optional<Options> options, SourceLocation where)
+      : function_(std::move(function)), cache_(std::move(options), where) {}
+
+  template <typename... Args>
+  auto operator()(Args&&... args) const {
+    static_assert(std::is_invocable_v<const F&, detail::ParameterOf<Args>...>,
+                  "the function cannot take these arguments. A number arrives as a Tensor: declare "
+                  "the parameter so, or pass static_arg(number)");
+    using Result = std::decay_t<std::invoke_result_t<const F&, detail::ParameterOf<Args>...>>;
+    return dispatch(&detail::JitCache::call, detail::as_argument(std::forward<Args>(args))...)
+        .template take<Result>();
+  }
+
+  // Compiles for a call with these arguments. Nothing runs, and nothing is donated.
+  template <typename... Args>
+  void compile(Args&&... args) const {
+    dispatch(&detail::JitCache::compile, detail::as_argument(std::forward<Args>(args))...);
+  }
+
+  // StableHLO text whose @main maps the arguments' leaves to the result's.
+  template <typename... Args>
+  std::string stablehlo(Args&&... args) const {
+    return dispatch(&detail::JitCache::stablehlo, detail::as_argument(std::forward<Args>(args))...);
+  }
+
+  JitReport report() const { return cache_.report(); }
+
+ private:
+  template <typename Action, typename... Args>
+  auto dispatch(Action action, Args&&... args) const {
+    detail::JitCall call;
+    (call.add<Args>(args), ...);
+    call.types = &detail::kTypeList<std::remove_cvref_t<Args>...>;
+    auto trees = [&] { return std::make_tuple(detail::traced_part(args)...); };
+    auto names = [&] { return leaf_names(trees()); };
+    auto invoke = [&](std::vector<Tensor> leaves) {
+      return std::apply(
+          [&](auto&&... traced) {
+            return detail::AnyTree::of(function_(detail::parameter(args, traced)...));
+          },
+          with_leaves(trees(), std::move(leaves)));
+    };
+    call.leaf_names = std::ref(names);
+    call.invoke = std::ref(invoke);
+    return (cache_.*action)(call);
+  }
+
+  F function_;
+  detail::JitCache cache_;
+};
+
+template <typename F>
+Jit<F> jit(F function, std::optional<Options> options = {},
+           SourceLocation where = SourceLocation::current()) {
+  return {std::move(function), std::move(options), where};
+}
+
+}  // namespace weft
+
+#endif  // WEFT_CORE_JIT_H_

@@ -1,0 +1,39 @@
+// Trees in safetensors files. A leaf's key is its dotted name; a lone tensor's is "tensor".
+
+#ifndef WEFT_CORE_SAVE_H_
+#define WEFT_CORE_SAVE_H_
+
+#include "weft/core/tree.h"
+
+namespace weft {
+
+using Metadata = std::map<std::string, std::string>;
+
+namespace detail {
+
+void save(const std::string& path, const FlatTree& tree, const Metadata& metadata);
+Metadata load(const std::string& path, const FlatTree& tree);
+
+}  // namespace detail
+
+// Replaces the file atomically: after a failure or a kill, the previous one is whole.
+template <typename Tree>
+void save(const std::string& path, const Tree& tree, const Metadata& metadata = {}) {
+  detail::save(path, detail::flatten_tree(tree, true), metadata);
+}
+
+// Replaces the leaves of `tree`. The file must hold exactly their keys, with the dtype and shape
+// of each leaf that has a value. After an error the tree is as it was.
+template <typename Tree>
+  requires(!std::is_const_v<Tree>)
+Metadata load(const std::string& path, Tree& tree) {
+  return detail::load(path, detail::flatten_tree(tree, true));
+}
+
+// Whatever a file holds.
+std::map<std::string, Tensor> load_tensors(const std::string& path);
+Metadata load_metadata(const std::string& path);
+
+}  // namespace weft
+
+#endif  // WEFT_CORE_SAVE_H_

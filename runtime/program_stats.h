@@ -1,0 +1,18 @@
+#ifndef WEFT_RUNTIME_PROGRAM_STATS_H_
+#define WEFT_RUNTIME_PROGRAM_STATS_H_
+
+#include <cstdint>
+
+namespace weft {
+
+// What a compiled program costs. Tests count these instead of timing anything.
+struct ProgramStats {
+  int64_t kernels = 0;  // Launches in the program's text, matmuls among them.
+  int64_t matmuls = 0;
+  int64_t copies = 0;
+  int64_t temp_bytes = 0;
+};
+
+}  // namespace weft
+
+#endif  // WEFT_RUNTIME_PROGRAM_STATS_H_
