@@ -1,0 +1,17 @@
+#include "weft/ir/context.h"
+
+#include "weft/ir/ops.h"
+
+namespace weft::ir {
+
+std::unique_ptr<mlir::MLIRContext> make_context() {
+  auto context = std::make_unique<mlir::MLIRContext>(mlir::MLIRContext::Threading::DISABLED);
+  context->allowUnregisteredDialects();  // For their attributes: verify() refuses their ops.
+  context->printOpOnDiagnostic(false);
+  context->loadDialect<mlir::func::FuncDialect, stablehlo::StablehloDialect, chlo::ChloDialect>();
+  // Each further file of weft ops joins through a function that calls dialect.add_ops<...>().
+  [[maybe_unused]] WeftDialect& dialect = *context->getOrLoadDialect<WeftDialect>();
+  return context;
+}
+
+}  // namespace weft::ir
