@@ -14,6 +14,7 @@ struct Options {
   bool cache = true;
   bool guard_buffers = false;
   std::string dump_to;
+  bool profile = false;
 
   bool operator==(const Options&) const = default;
 };

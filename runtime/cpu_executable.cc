@@ -1,0 +1,149 @@
+#include "weft/runtime/cpu_executable.h"
+
+#include <cstring>
+#include <mutex>
+
+#include "weft/runtime/imports.h"
+#include "weft/runtime/memory.h"
+#include "weft/runtime/status.h"
+#include "weft/runtime/thunk.h"
+
+namespace weft {
+namespace {
+
+using EntryFunction = int32_t(void* const* slots, Call* call, std::byte* scratch);
+using Space = Buffer::Space;
+
+// The memory of one call. It is kept for the next, whose slots then lack only the arguments and the
+// results.
+struct Workspace {
+  std::vector<std::shared_ptr<std::byte>> memory;
+  std::byte* scratch = nullptr;
+  std::vector<void*> slots;
+};
+
+class CpuExecutable final : public Executable {
+ public:
+  CpuExecutable(Program program, const Options& options)
+      : Executable(program.signature, program.stats),
+        program_(std::move(program)),
+        pool_(ThreadPool::shared(options.threads)),
+        guarded_(options.guard_buffers) {}
+
+  absl::Status link(const Options& options) {
+    WEFT_ASSIGN_OR_RETURN(code_, ObjectCode::load(program_.objects, runtime_imports()));
+    WEFT_ASSIGN_OR_RETURN(thunks_, create_thunks(program_, code_, options));
+    if (!program_.entry.empty()) {
+      WEFT_ASSIGN_OR_RETURN(void* entry, code_.find(program_.entry));
+      entry_ = reinterpret_cast<EntryFunction*>(entry);
+    }
+    for (int slot = 0; slot < program_.slots.size(); ++slot) {
+      const Buffer& buffer = program_.buffers[program_.slots[slot]];
+      if (buffer.space == Space::argument) argument_slots_.emplace_back(slot, buffer.position);
+      if (buffer.space == Space::result) result_slots_.emplace_back(slot, buffer.position);
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::Status run(std::span<const Array> arguments,
+                   std::span<const Array> results) const override {
+    if (guarded_) return run_guarded(arguments, results);
+    WEFT_ASSIGN_OR_RETURN(Workspace workspace, take_workspace());
+    for (const auto [slot, i] : argument_slots_) workspace.slots[slot] = arguments[i].data();
+    for (const auto [slot, i] : result_slots_) workspace.slots[slot] = results[i].data();
+    absl::Status status = execute(workspace);
+    const std::lock_guard lock(mutex_);
+    idle_.push_back(std::move(workspace));
+    return status;
+  }
+
+  absl::Status execute(const Workspace& workspace) const {
+    Call call{workspace.slots.data(), workspace.scratch, program_.scratch_bytes, &pool_,
+              thunks_.by_step.data()};
+    if (entry_ != nullptr) {
+      entry_(call.slots, &call, call.scratch);
+    } else {
+      thunks_.root->execute(call);
+    }
+    return std::move(call.status);
+  }
+
+  absl::StatusOr<Workspace> take_workspace() const {
+    if (const std::lock_guard lock(mutex_); !idle_.empty()) {
+      Workspace workspace = std::move(idle_.back());
+      idle_.pop_back();
+      return workspace;
+    }
+    Workspace workspace;
+    WEFT_ASSIGN_OR_RETURN(
+        workspace.memory.emplace_back(),
+        allocate_memory(program_.arena_bytes + program_.scratch_bytes * pool_.size()));
+    std::byte* arena = workspace.memory.back().get();
+    workspace.scratch = arena + program_.arena_bytes;
+    for (int id : program_.slots) {
+      const Buffer& buffer = program_.buffers[id];
+      workspace.slots.push_back(buffer.space == Space::arena ? arena + buffer.position
+                                : buffer.space == Space::constant
+                                    ? program_.constants[buffer.position].data()
+                                    : nullptr);
+    }
+    return workspace;
+  }
+
+  // Runs on a guarded copy of every buffer, the caller's included.
+  absl::Status run_guarded(std::span<const Array> arguments, std::span<const Array> results) const {
+    const auto original_of = [&](const Buffer& buffer) -> std::byte* {
+      if (buffer.space == Space::arena || buffer.bytes == 0) return nullptr;
+      if (buffer.space == Space::constant) return program_.constants[buffer.position].data();
+      return (buffer.space == Space::result ? results : arguments)[buffer.position].data();
+    };
+    Workspace workspace;
+    for (const Buffer& buffer : program_.buffers) {
+      WEFT_ASSIGN_OR_RETURN(workspace.memory.emplace_back(), allocate_guarded_memory(buffer.bytes));
+      if (std::byte* original = original_of(buffer); original && buffer.space != Space::result) {
+        std::memcpy(workspace.memory.back().get(), original, buffer.bytes);
+      }
+    }
+    WEFT_ASSIGN_OR_RETURN(workspace.memory.emplace_back(),
+                          allocate_guarded_memory(program_.scratch_bytes * pool_.size()));
+    workspace.scratch = workspace.memory.back().get();
+    for (int id : program_.slots) workspace.slots.push_back(workspace.memory[id].get());
+    WEFT_RETURN_IF_ERROR(execute(workspace));
+
+    for (size_t id = 0; id < program_.buffers.size(); ++id) {
+      const Buffer& buffer = program_.buffers[id];
+      std::byte* original = original_of(buffer);
+      if (original == nullptr) continue;
+      if (buffer.space == Space::result ||
+          (buffer.space == Space::argument && signature().arguments[buffer.position].overwritten)) {
+        std::memcpy(original, workspace.memory[id].get(), buffer.bytes);
+      } else if (std::memcmp(original, workspace.memory[id].get(), buffer.bytes) != 0) {
+        return absl::InternalError("the program wrote to a buffer that it may only read");
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  const Program program_;
+  ThreadPool& pool_;
+  const bool guarded_;
+  ObjectCode code_;
+  ThunkTree thunks_;
+  EntryFunction* entry_ = nullptr;
+  std::vector<std::pair<int, int>> argument_slots_, result_slots_;
+
+  mutable std::mutex mutex_;
+  mutable std::vector<Workspace> idle_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<Executable>> load_cpu_executable(Program program,
+                                                                const Options& options) {
+  auto executable = std::make_shared<CpuExecutable>(std::move(program), options);
+  WEFT_RETURN_IF_ERROR(executable->link(options));
+  return executable;
+}
+
+}  // namespace weft

@@ -1,0 +1,16 @@
+#ifndef WEFT_RUNTIME_LIBRARY_MATMUL_H_
+#define WEFT_RUNTIME_LIBRARY_MATMUL_H_
+
+#include <cstdint>
+
+namespace weft {
+
+// c[m, n] = a[m, k] b[k, n], by oneDNN, on the calling thread alone. An operand is row-major, or
+// column-major if it is `transposed`, with `stride` elements from one row or column to the next.
+void library_matmul(int64_t m, int64_t n, int64_t k, const float* a, int64_t a_stride,
+                    int64_t a_transposed, const float* b, int64_t b_stride, int64_t b_transposed,
+                    float* c, int64_t c_stride);
+
+}  // namespace weft
+
+#endif  // WEFT_RUNTIME_LIBRARY_MATMUL_H_

@@ -1,0 +1,63 @@
+// What a CPU back end hands to the runtime: object code, a plan for memory, and the steps to take.
+// Plain data, so that the compiler and the runtime meet nowhere else.
+
+#ifndef WEFT_RUNTIME_PROGRAM_H_
+#define WEFT_RUNTIME_PROGRAM_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "weft/runtime/executable.h"
+#include "weft/runtime/profiler.h"
+
+namespace weft {
+
+struct Buffer {
+  enum class Space : uint8_t { argument, result, constant, arena };
+
+  Space space;
+  int64_t position;  // The offset in the arena, or else an index.
+  int64_t bytes;
+};
+
+// Each step finds the addresses of its buffers side by side in one table of slots, which is filled
+// before the call. So a launch passes one pointer, and builds nothing.
+struct Step {
+  enum class Kind : uint8_t {
+    kernel,       // Slots: operands, then results.
+    copy,         // Slots: source, destination.
+    loop,         // Slot: the predicate. Bodies: condition, body.
+    conditional,  // Slot: the i32 index. Bodies: one for each branch.
+    print,        // Slots: the tensors that `text` formats.
+    check,        // Slot: the predicate. If it is false, the call fails with `text`.
+  };
+
+  Kind kind;
+  int first_slot = 0;
+  int read_slots = 0;
+  int written_slots = 0;
+  std::string text;   // For a kernel, its symbol.
+  int64_t tasks = 1;  // A kernel with several is shared between threads.
+  std::vector<ArrayType> types;
+  std::vector<std::vector<Step>> bodies;
+  KernelInfo info;
+};
+
+struct Program {
+  Signature signature;
+  ProgramStats stats;
+  std::vector<Buffer> buffers;
+  std::vector<int> slots;  // A buffer for each.
+  std::vector<Array> constants;
+  int64_t arena_bytes = 0;
+  int64_t scratch_bytes = 0;  // For each thread.
+  std::vector<std::string> objects;
+  std::vector<Step> steps;
+  // If set, this function takes the steps, and only those that it hands back are interpreted.
+  std::string entry;
+};
+
+}  // namespace weft
+
+#endif  // WEFT_RUNTIME_PROGRAM_H_

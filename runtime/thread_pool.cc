@@ -1,0 +1,112 @@
+#include "weft/runtime/thread_pool.h"
+
+#include <immintrin.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <chrono>
+#include <map>
+#include <mutex>
+
+#include "weft/runtime/float_mode.h"
+
+namespace weft {
+namespace {
+
+// Enough to even out a thread that the system has slowed, and few enough to keep claims cheap.
+constexpr int kMaxChunksPerShare = 8;
+constexpr int kMaxThreads = 1024;
+// Bridges the serial kernels within a step, and the host's work between two steps.
+constexpr auto kSpinTime = std::chrono::microseconds(500);
+
+// Waits for `done` without sleeping. After a few microseconds it starts to offer the core to
+// others, in case the thread that it waits for has none.
+template <typename Done>
+bool spin_until(Done done, std::chrono::nanoseconds limit) {
+  const auto spin = [&] {
+    for (int i = 0; i < 256; ++i, _mm_pause()) {
+      if (done()) return true;
+    }
+    return false;
+  };
+  if (spin()) return true;
+  for (const auto start = std::chrono::steady_clock::now(); !spin(); std::this_thread::yield()) {
+    if (std::chrono::steady_clock::now() - start > limit) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+int available_cores() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
+
+ThreadPool::ThreadPool(int threads) : size_(threads), shares_(new Share[threads]) {
+  for (int thread = 1; thread < threads; ++thread) {
+    workers_.emplace_back(&ThreadPool::serve, this, thread);
+  }
+}
+
+ThreadPool::~ThreadPool() {
+  stopping_ = true;
+  ++generation_;
+  generation_.notify_all();
+  for (std::thread& worker : workers_) worker.join();
+}
+
+ThreadPool& ThreadPool::shared(int threads) {
+  static std::mutex mutex;
+  // Never destroyed: a static object's destructor may still run a program.
+  static auto& pools = *new std::map<int, ThreadPool>;
+  threads = std::min(threads > 0 ? threads : available_cores(), kMaxThreads);
+  const std::lock_guard lock(mutex);
+  return pools.try_emplace(threads, threads).first->second;
+}
+
+void ThreadPool::run(int64_t tasks, Job job) {
+  if (size_ == 1 || tasks == 1 || busy_.exchange(true, std::memory_order_acquire)) {
+    return job(0, tasks, 0);
+  }
+  job_ = &job;
+  tasks_ = tasks;
+  chunks_per_share_ = std::min<int64_t>(kMaxChunksPerShare, (tasks + size_ - 1) / size_);
+  unfinished_.store(chunks_per_share_ * size_, std::memory_order_relaxed);
+  for (int i = 0; i < size_; ++i) {
+    shares_[i].unclaimed.store(chunks_per_share_, std::memory_order_release);
+  }
+  ++generation_;
+  generation_.notify_all();
+  drain(0);
+  spin_until([&] { return unfinished_.load(std::memory_order_acquire) == 0; },
+             std::chrono::nanoseconds::max());
+  busy_.store(false, std::memory_order_release);
+}
+
+void ThreadPool::serve(int thread) {
+  const ScopedFloatMode float_mode;
+  for (uint32_t seen = 0; !stopping_; drain(thread)) {
+    if (!spin_until([&] { return generation_ != seen; }, kSpinTime)) generation_.wait(seen);
+    seen = generation_;
+  }
+}
+
+void ThreadPool::drain(int thread) {
+  for (int turn = 0; turn < size_; ++turn) {
+    const int share = (thread + turn) % size_;
+    std::atomic<int>& unclaimed = shares_[share].unclaimed;
+    for (int left = unclaimed.load(std::memory_order_relaxed); left > 0;) {
+      if (!unclaimed.compare_exchange_weak(left, left - 1, std::memory_order_acquire)) continue;
+      const int64_t chunks = int64_t{chunks_per_share_} * size_;
+      const int64_t chunk = int64_t{chunks_per_share_} * (share + 1) - left;
+      const int64_t begin = tasks_ * chunk / chunks;
+      const int64_t end = tasks_ * (chunk + 1) / chunks;
+      if (begin < end) (*job_)(begin, end, thread);
+      unfinished_.fetch_sub(1, std::memory_order_release);
+      --left;
+    }
+  }
+}
+
+}  // namespace weft

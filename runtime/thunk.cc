@@ -1,0 +1,206 @@
+#include "weft/runtime/thunk.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "weft/runtime/profiler.h"
+#include "weft/runtime/status.h"
+
+namespace weft {
+namespace {
+
+using ThunkPointer = std::unique_ptr<Thunk>;
+
+class Sequence final : public Thunk {
+ public:
+  explicit Sequence(std::vector<ThunkPointer> thunks) : thunks_(std::move(thunks)) {}
+
+  bool execute(Call& call) const override {
+    for (const ThunkPointer& thunk : thunks_) {
+      if (!thunk->execute(call)) return false;
+    }
+    return true;
+  }
+
+ private:
+  std::vector<ThunkPointer> thunks_;
+};
+
+class KernelThunk final : public Thunk {
+ public:
+  KernelThunk(KernelFunction* function, const Step& step)
+      : function_(function), first_slot_(step.first_slot), tasks_(step.tasks) {}
+
+  bool execute(Call& call) const override {
+    void* const* slots = call.slots + first_slot_;
+    if (tasks_ == 1) {
+      function_(slots, 0, 1, call.scratch);
+    } else {
+      call.pool->run(tasks_, [&](int64_t begin, int64_t end, int thread) {
+        function_(slots, begin, end, call.scratch + thread * call.scratch_bytes);
+      });
+    }
+    return true;
+  }
+
+ private:
+  KernelFunction* function_;
+  int first_slot_;
+  int64_t tasks_;
+};
+
+class CopyThunk final : public Thunk {
+ public:
+  CopyThunk(int first_slot, int64_t bytes) : first_slot_(first_slot), bytes_(bytes) {}
+
+  bool execute(Call& call) const override {
+    const auto* from = static_cast<const std::byte*>(call.slots[first_slot_]);
+    auto* to = static_cast<std::byte*>(call.slots[first_slot_ + 1]);
+    call.pool->run((bytes_ + kTaskBytes - 1) / kTaskBytes, [&](int64_t begin, int64_t end, int) {
+      const int64_t offset = begin * kTaskBytes;
+      std::memcpy(to + offset, from + offset, std::min(end * kTaskBytes, bytes_) - offset);
+    });
+    return true;
+  }
+
+ private:
+  static constexpr int64_t kTaskBytes = 128 << 10;  // Ten microseconds' work.
+  int first_slot_;
+  int64_t bytes_;
+};
+
+class WhileThunk final : public Thunk {
+ public:
+  WhileThunk(int predicate_slot, std::vector<Sequence> bodies)
+      : predicate_slot_(predicate_slot),
+        condition_(std::move(bodies[0])),
+        body_(std::move(bodies[1])) {}
+
+  bool execute(Call& call) const override {
+    while (condition_.execute(call)) {
+      if (!*static_cast<const bool*>(call.slots[predicate_slot_])) return true;
+      if (!body_.execute(call)) break;
+    }
+    return false;
+  }
+
+ private:
+  int predicate_slot_;
+  Sequence condition_, body_;
+};
+
+class ConditionalThunk final : public Thunk {
+ public:
+  ConditionalThunk(int index_slot, std::vector<Sequence> branches)
+      : index_slot_(index_slot), branches_(std::move(branches)) {}
+
+  bool execute(Call& call) const override {
+    // An index that is out of range, on either side, takes the last branch.
+    const size_t index = *static_cast<const uint32_t*>(call.slots[index_slot_]);
+    return branches_[std::min(index, branches_.size() - 1)].execute(call);
+  }
+
+ private:
+  int index_slot_;
+  std::vector<Sequence> branches_;
+};
+
+class CheckThunk final : public Thunk {
+ public:
+  explicit CheckThunk(const Step& step) : step_(step) {}
+
+  bool execute(Call& call) const override {
+    if (*static_cast<const bool*>(call.slots[step_.first_slot])) return true;
+    call.status = absl::FailedPreconditionError(step_.text);
+    return false;
+  }
+
+ private:
+  const Step& step_;
+};
+
+class ProfiledThunk final : public Thunk {
+ public:
+  ProfiledThunk(ThunkPointer thunk, const KernelInfo& info)
+      : thunk_(std::move(thunk)), counter_(Profiler::global().counter_for(info)) {}
+
+  bool execute(Call& call) const override {
+    const Profiler::Timer timer(counter_);
+    return thunk_->execute(call);
+  }
+
+ private:
+  ThunkPointer thunk_;
+  Profiler::Counter& counter_;
+};
+
+class ThunkFactory {
+ public:
+  ThunkFactory(const Program& program, const ObjectCode& code, const Options& options)
+      : program_(program), code_(code), options_(options) {}
+
+  absl::StatusOr<ThunkTree> create_all() {
+    WEFT_ASSIGN_OR_RETURN(Sequence root, create(program_.steps));
+    return ThunkTree{std::make_unique<Sequence>(std::move(root)), std::move(by_step_)};
+  }
+
+ private:
+  absl::StatusOr<Sequence> create(const std::vector<Step>& steps) {
+    std::vector<ThunkPointer> thunks;
+    for (const Step& step : steps) {
+      const size_t number = by_step_.size();
+      by_step_.emplace_back();
+      WEFT_ASSIGN_OR_RETURN(ThunkPointer thunk, create(step));
+      if (options_.profile && step.bodies.empty()) {
+        thunk = std::make_unique<ProfiledThunk>(std::move(thunk), step.info);
+      }
+      by_step_[number] = thunks.emplace_back(std::move(thunk)).get();
+    }
+    return Sequence(std::move(thunks));
+  }
+
+  absl::StatusOr<ThunkPointer> create(const Step& step) {
+    if (step.first_slot + step.read_slots + step.written_slots > program_.slots.size()) {
+      return invalid("a step of the program lies outside its table of buffers");
+    }
+    std::vector<Sequence> bodies;
+    for (const std::vector<Step>& steps : step.bodies) {
+      WEFT_ASSIGN_OR_RETURN(Sequence body, create(steps));
+      bodies.push_back(std::move(body));
+    }
+    switch (step.kind) {
+      case Step::Kind::kernel: {
+        WEFT_ASSIGN_OR_RETURN(void* function, code_.find(step.text));
+        return std::make_unique<KernelThunk>(reinterpret_cast<KernelFunction*>(function), step);
+      }
+      case Step::Kind::copy:
+        return std::make_unique<CopyThunk>(step.first_slot,
+                                           program_.buffers[program_.slots[step.first_slot]].bytes);
+      case Step::Kind::loop:
+        if (bodies.size() != 2) break;
+        return std::make_unique<WhileThunk>(step.first_slot, std::move(bodies));
+      case Step::Kind::conditional:
+        if (bodies.empty()) break;
+        return std::make_unique<ConditionalThunk>(step.first_slot, std::move(bodies));
+      case Step::Kind::check:
+        return std::make_unique<CheckThunk>(step);
+      case Step::Kind::print:
+        break;
+    }
+    return invalid("a step of the program is malformed");
+  }
+
+  const Program& program_;
+  const ObjectCode& code_;
+  const Options& options_;
+  std::vector<const Thunk*> by_step_;
+};
+
+}  // namespace
+
+absl::StatusOr<ThunkTree> create_thunks(const Program& program, const ObjectCode& code,
+                                        const Options& options) {
+  return ThunkFactory(program, code, options).create_all();
+}
+
+}  // namespace weft

@@ -1,0 +1,52 @@
+// The thunk interpreter: each step of a program as an object that executes itself.
+
+#ifndef WEFT_RUNTIME_THUNK_H_
+#define WEFT_RUNTIME_THUNK_H_
+
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+#include "weft/runtime/object_code.h"
+#include "weft/runtime/options.h"
+#include "weft/runtime/program.h"
+#include "weft/runtime/thread_pool.h"
+
+namespace weft {
+
+class Thunk;
+
+// Runs the tasks in [begin, end). `scratch` is this thread's alone.
+using KernelFunction = void(void* const* slots, int64_t begin, int64_t end, std::byte* scratch);
+
+// The state of one call of a program.
+struct Call {
+  void* const* slots;
+  std::byte* scratch;
+  int64_t scratch_bytes;  // From one thread's to the next one's.
+  ThreadPool* pool;
+  const Thunk* const* thunks;  // By the number of their step.
+  absl::Status status;
+};
+
+class Thunk {
+ public:
+  virtual ~Thunk() = default;
+  // False ends the call, whose status then says why.
+  virtual bool execute(Call& call) const = 0;
+};
+
+struct ThunkTree {
+  std::unique_ptr<Thunk> root;
+  std::vector<const Thunk*> by_step;  // Steps are numbered in order, each before its bodies.
+};
+
+// Checks the steps against the program's slots and `code`. `program` must outlive the thunks.
+absl::StatusOr<ThunkTree> create_thunks(const Program& program, const ObjectCode& code,
+                                        const Options& options);
+
+}  // namespace weft
+
+#endif  // WEFT_RUNTIME_THUNK_H_
