@@ -4,13 +4,16 @@
 
 namespace weft::ir {
 
+void add_kernel_ops(WeftDialect& dialect);
+
 std::unique_ptr<mlir::MLIRContext> make_context() {
   auto context = std::make_unique<mlir::MLIRContext>(mlir::MLIRContext::Threading::DISABLED);
   context->allowUnregisteredDialects();  // For their attributes: verify() refuses their ops.
   context->printOpOnDiagnostic(false);
   context->loadDialect<mlir::func::FuncDialect, stablehlo::StablehloDialect, chlo::ChloDialect>();
   // Each further file of weft ops joins through a function that calls dialect.add_ops<...>().
-  [[maybe_unused]] WeftDialect& dialect = *context->getOrLoadDialect<WeftDialect>();
+  WeftDialect& dialect = *context->getOrLoadDialect<WeftDialect>();
+  add_kernel_ops(dialect);
   return context;
 }
 

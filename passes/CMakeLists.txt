@@ -1,0 +1,2 @@
+weft_library(passes PUBLIC weft_ir)
+weft_use_mlir(weft_passes)

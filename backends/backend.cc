@@ -1,0 +1,52 @@
+#include "weft/backends/backend.h"
+
+#include <map>
+#include <mutex>
+
+#include "absl/strings/str_join.h"
+
+#include "weft/runtime/flags.h"
+#include "weft/runtime/status.h"
+
+namespace weft {
+namespace {
+
+struct Registry {
+  std::mutex mutex;
+  std::map<std::string, std::unique_ptr<Backend>> backends;
+};
+
+// The built-in back ends are named here, since a static library drops whatever nothing names.
+Registry& registry() {
+  static Registry& registry = *[] {
+    auto* built_in = new Registry;
+    return built_in;
+  }();
+  return registry;
+}
+
+}  // namespace
+
+absl::Status register_backend(const std::string& name, std::unique_ptr<Backend> backend) {
+  const std::lock_guard lock(registry().mutex);
+  if (registry().backends.try_emplace(name, std::move(backend)).second) return absl::OkStatus();
+  return invalid("there is already a runtime called '", name, "'");
+}
+
+absl::StatusOr<const Backend*> find_backend(const std::string& name) {
+  const std::vector<std::string> names = backend_names();
+  const std::lock_guard lock(registry().mutex);
+  const auto found = registry().backends.find(name);
+  if (found != registry().backends.end()) return found->second.get();
+  return invalid("the runtime '", name, "' is none of ", absl::StrJoin(names, ", "),
+                 suggestion(name, names));
+}
+
+std::vector<std::string> backend_names() {
+  const std::lock_guard lock(registry().mutex);
+  std::vector<std::string> names;
+  for (const auto& [name, backend] : registry().backends) names.push_back(name);
+  return names;
+}
+
+}  // namespace weft

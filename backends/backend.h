@@ -1,0 +1,36 @@
+// Back ends: from graph IR to an executable. --runtime picks one by name.
+
+#ifndef WEFT_BACKENDS_BACKEND_H_
+#define WEFT_BACKENDS_BACKEND_H_
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "mlir/IR/BuiltinOps.h"
+
+#include "weft/passes/dump.h"
+#include "weft/runtime/executable.h"
+#include "weft/runtime/options.h"
+
+namespace weft {
+
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  // Compiles @main. The module is verified, its transforms are resolved, and it is the back end's
+  // to change. The executable must not refer to it, or to its context.
+  virtual absl::StatusOr<std::shared_ptr<Executable>> compile(mlir::ModuleOp module,
+                                                              const Options& options,
+                                                              Dump& dump) const = 0;
+};
+
+// Fails if the name is taken.
+absl::Status register_backend(const std::string& name, std::unique_ptr<Backend> backend);
+absl::StatusOr<const Backend*> find_backend(const std::string& name);
+std::vector<std::string> backend_names();
+
+}  // namespace weft
+
+#endif  // WEFT_BACKENDS_BACKEND_H_

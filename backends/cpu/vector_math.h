@@ -1,0 +1,16 @@
+// Transcendental functions for CPU kernels. The common ones in f32 are inlined polynomials, minimax
+// fits of relative error; the others call libm lane by lane. docs/stablehlo.md has their errors.
+
+#ifndef WEFT_BACKENDS_CPU_VECTOR_MATH_H_
+#define WEFT_BACKENDS_CPU_VECTOR_MATH_H_
+
+#include "weft/backends/emit/code_builder.h"
+
+namespace weft {
+
+// `name` is libm's for the f64 function. Fits the element emitter's MathLibrary.
+mlir::Value emit_vector_math(CodeBuilder& b, llvm::StringRef name, mlir::ValueRange arguments);
+
+}  // namespace weft
+
+#endif  // WEFT_BACKENDS_CPU_VECTOR_MATH_H_

@@ -1,0 +1,18 @@
+// The ops that passes make on the way to kernels.
+
+include "base.td"
+
+def FusionOp : Weft_Op<"fusion", [IsolatedFromAbove, Pure]> {
+  let summary = "Ops that run as one kernel";
+  let description = [{
+    Its value is what `body` returns for its operands. The work can be cut into `rows` equal parts,
+    or any divisor of that, which do not read each other. passes/stages.h describes the body.
+  }];
+  let arguments = (ins Variadic<Tensor>:$inputs, IntAttr:$rows);
+  let results = (outs Variadic<Tensor>);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = [{
+    `(` $inputs `)` `rows` `=` $rows attr-dict `:` functional-type(operands, results) $body
+  }];
+  let hasRegionVerifier = 1;
+}

@@ -1,0 +1,135 @@
+#include "weft/passes/index_expr.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace weft {
+namespace {
+
+int64_t floor_quotient(int64_t a, int64_t b) { return a / b - (a % b < 0); }
+
+// x as factor * multiple + rest, where `rest` has the terms that the factor does not divide.
+std::pair<IndexExpr, IndexExpr> split(const IndexExpr& x, int64_t factor) {
+  IndexExpr multiple;
+  for (const auto [atom, coefficient] : x.terms()) {
+    if (coefficient % factor != 0) continue;
+    multiple = multiple + IndexExpr::of_atom(atom) * (coefficient / factor);
+  }
+  return {multiple, x - multiple * factor};
+}
+
+}  // namespace
+
+IndexExpr IndexExpr::of_atom(int atom) {
+  IndexExpr x;
+  x.terms_.push_back({atom, 1});
+  return x;
+}
+
+int64_t IndexExpr::coefficient_of(int atom) const {
+  const auto term = std::ranges::find(terms_, atom, &Term::atom);
+  return term == terms_.end() ? 0 : term->coefficient;
+}
+
+IndexExpr operator+(const IndexExpr& a, const IndexExpr& b) {
+  IndexExpr sum = a;
+  sum.constant_ += b.constant_;
+  for (const IndexExpr::Term& term : b.terms_) {
+    const auto at = std::ranges::lower_bound(sum.terms_, term.atom, {}, &IndexExpr::Term::atom);
+    if (at == sum.terms_.end() || at->atom != term.atom) {
+      sum.terms_.insert(at, term);
+    } else if ((at->coefficient += term.coefficient) == 0) {
+      sum.terms_.erase(at);
+    }
+  }
+  return sum;
+}
+
+IndexExpr operator*(IndexExpr a, int64_t factor) {
+  if (factor == 0) return 0;
+  a.constant_ *= factor;
+  for (IndexExpr::Term& term : a.terms_) term.coefficient *= factor;
+  return a;
+}
+
+int IndexSpace::add_variable(Interval range) {
+  atoms_.push_back({range});
+  return atoms_.size() - 1;
+}
+
+Interval IndexSpace::range_of(const IndexExpr& x) const {
+  Interval range{x.constant(), x.constant()};
+  for (const auto [id, coefficient] : x.terms()) {
+    const int64_t a = atoms_[id].range.min * coefficient, b = atoms_[id].range.max * coefficient;
+    range = {range.min + std::min(a, b), range.max + std::max(a, b)};
+  }
+  // Term by term, a remainder looks as wide as its dividend. Take the newest one out whole.
+  for (auto term = x.terms().rbegin(); term != x.terms().rend(); ++term) {
+    const auto& [unused, dividend, divisor] = atoms_[term->atom];
+    if (divisor == 0 || term->coefficient % divisor != 0) continue;
+    const int64_t times = -term->coefficient / divisor;
+    const Interval rest = range_of(x.without(term->atom) - dividend * times);
+    const int64_t reach = times * (divisor - 1);
+    return {std::max(range.min, rest.min + std::min<int64_t>(reach, 0)),
+            std::min(range.max, rest.max + std::max<int64_t>(reach, 0))};
+  }
+  return range;
+}
+
+bool IndexSpace::divides(const IndexExpr& x, int atom) const {
+  return std::ranges::any_of(x.terms(), [&](const IndexExpr::Term& term) {
+    const IndexExpr& dividend = atoms_[term.atom].dividend;
+    return dividend.coefficient_of(atom) != 0 || divides(dividend, atom);
+  });
+}
+
+IndexExpr IndexSpace::floor_div(const IndexExpr& x, int64_t divisor) {
+  if (divisor == 1) return x;
+  auto [whole, rest] = split(x, divisor);
+  Interval range = range_of(rest);
+  const int64_t shift = floor_quotient(range.min, divisor);
+  whole = whole + shift;
+  rest = rest - shift * divisor;
+  range = {range.min - shift * divisor, range.max - shift * divisor};
+  if (range.max < divisor) return whole;
+
+  // (g * a + b) / (g * d) is a / d when 0 <= b < g. This is what frees a quotient from the lane.
+  for (const IndexExpr::Term& term : rest.terms()) {
+    const int64_t factor = std::gcd(term.coefficient, divisor);
+    if (factor == 1) continue;
+    const auto [multiple, small] = split(rest, factor);
+    const Interval low_part = range_of(small);
+    const int64_t carry = floor_quotient(low_part.min, factor);
+    if (carry == floor_quotient(low_part.max, factor)) {
+      return whole + floor_div(multiple + carry, divisor / factor);
+    }
+  }
+
+  const auto [entry, is_new] = quotients_.try_emplace({rest, divisor}, atoms_.size());
+  if (is_new) atoms_.push_back({{0, range.max / divisor}, rest, divisor});
+  return whole + IndexExpr::of_atom(entry->second);
+}
+
+IndexExpr IndexSpace::linearize(std::span<const IndexExpr> index, std::span<const int64_t> shape) {
+  IndexExpr position;
+  for (size_t d = 0; d < shape.size(); ++d) {
+    if (shape[d] != 1) position = position * shape[d] + index[d];
+  }
+  return position;
+}
+
+Index IndexSpace::delinearize(IndexExpr position, std::span<const int64_t> shape) {
+  Index index(shape.size());
+  const size_t first =
+      std::ranges::find_if(shape, [](int64_t n) { return n != 1; }) - shape.begin();
+  if (first == shape.size()) return index;
+  for (size_t d = shape.size() - 1; d > first; --d) {
+    IndexExpr quotient = floor_div(position, shape[d]);
+    index[d] = position - quotient * shape[d];
+    position = std::move(quotient);
+  }
+  index[first] = std::move(position);
+  return index;
+}
+
+}  // namespace weft

@@ -1,0 +1,47 @@
+#include "weft/passes/passes.h"
+
+#include "weft/ir/diagnostics.h"
+#include "weft/ir/parse.h"
+#include "weft/runtime/flags.h"
+#include "weft/runtime/status.h"
+
+namespace weft {
+
+// Declared here rather than in the header, so that a new pass recompiles nothing else.
+PassFunction inline_calls;
+PassFunction lower_scans;
+
+namespace {
+
+constexpr Pass kPasses[] = {
+    {"inline", inline_calls, "replace calls and fusions by their bodies"},
+    {"lower-scan", lower_scans, "turn scans into while loops over dynamic slices"},
+};
+
+absl::StatusOr<const Pass*> find_pass(const std::string& name) {
+  std::vector<std::string> known;
+  for (const Pass& pass : kPasses) {
+    if (pass.name == name) return &pass;
+    known.emplace_back(pass.name);
+  }
+  return invalid("there is no pass '", name, "'", suggestion(name, known));
+}
+
+}  // namespace
+
+std::span<const Pass> all_passes() { return kPasses; }
+
+absl::Status run_passes(mlir::ModuleOp module, std::span<const std::string> names,
+                        const Options& options, Dump* dump) {
+  for (const std::string& name : names) {
+    WEFT_ASSIGN_OR_RETURN(const Pass* pass, find_pass(name));
+    const ir::Diagnostics diagnostics(module.getContext());
+    WEFT_RETURN_IF_ERROR(diagnostics.status(pass->run(module, options)));
+    if (dump == nullptr || !dump->is_on()) continue;
+    WEFT_RETURN_IF_ERROR(dump->write(name + ".mlir", ir::to_text(module, /*with_locations=*/true)));
+    WEFT_RETURN_IF_ERROR(ir::verify(module));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace weft

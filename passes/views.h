@@ -1,0 +1,32 @@
+// Views: ops that compute nothing, and only say where in their first operand an element is. Inside
+// a kernel they are address arithmetic.
+
+#ifndef WEFT_PASSES_VIEWS_H_
+#define WEFT_PASSES_VIEWS_H_
+
+#include "weft/ir/ops.h"
+#include "weft/ir/types.h"
+#include "weft/passes/index_expr.h"
+
+namespace weft {
+
+using ir::element_count;
+using ir::is_elementwise;
+using ir::shape_of;
+
+int64_t product(llvm::ArrayRef<int64_t> sizes);
+int64_t byte_size(mlir::Value tensor);
+
+// reshape, transpose, broadcast_in_dim, slice, dynamic_slice, reverse and windows.
+bool is_view(mlir::Operation* op);
+// If `tensor` is a constant whose elements are all equal: that constant. Otherwise null.
+mlir::SplatElementsAttr splat_of(mlir::Value tensor);
+// The value whose memory `tensor` shares.
+mlir::Value strip_reshapes(mlir::Value tensor);
+
+// Where a view's element at `index` is. For dynamic_slice, the caller adds the start.
+Index operand_index(IndexSpace& space, mlir::Operation* view, const Index& index);
+
+}  // namespace weft
+
+#endif  // WEFT_PASSES_VIEWS_H_
