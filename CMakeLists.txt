@@ -20,7 +20,7 @@ add_library(weft INTERFACE)
 add_library(weft::weft ALIAS weft)
 target_include_directories(weft INTERFACE include)
 target_compile_features(weft INTERFACE cxx_std_20)
-target_link_libraries(weft INTERFACE weft_core)
+target_link_libraries(weft INTERFACE weft_core weft_optim weft_models)
 
 if(WEFT_BUILD_TESTS)
   enable_testing()

@@ -1,0 +1,1 @@
+weft_library(optim PUBLIC weft_core)

@@ -4,5 +4,10 @@
 #define WEFT_WEFT_H_
 
 #include "weft/core/core.h"
+#include "weft/models/generate.h"
+#include "weft/models/image.h"
+#include "weft/models/loader.h"
+#include "weft/models/pretrained.h"
+#include "weft/optim/optimizers.h"
 
 #endif  // WEFT_WEFT_H_

@@ -1,0 +1,64 @@
+#include "weft/models/gpt.h"
+
+#include "weft/core/ops.h"
+#include "weft/core/scope.h"
+#include "weft/models/internal/support.h"
+
+namespace weft::models {
+namespace {
+
+// [B, T] -> [B, T, width]
+Tensor embed_tokens(const GptConfig& config, const GptParams& params, const Tensor& tokens,
+                    const std::optional<Tensor>& position) {
+  if (tokens.rank() != 2 || !is_integer(tokens.dtype())) {
+    fail("gpt: expected integer tokens [batch, length], not ", type_string(tokens));
+  }
+  const int64_t length = tokens.dim(1);
+  if (length > config.context) {
+    fail("gpt: ", length, " tokens are more than the model's context of ", config.context);
+  }
+  const Scope scope("embedding");
+  const Tensor& table = params.positions.table;
+  return nn::embed(params.tokens, tokens) + (position
+                                                 ? dynamic_slice_in_dim(table, *position, length, 0)
+                                                 : slice(table, 0, 0, length));
+}
+
+// [..., width] -> [..., vocabulary]
+Tensor logits_of(const GptConfig& config, const GptParams& params, const Tensor& x) {
+  const Scope scope("head");
+  return einsum(x.rank() == 3 ? "btw,vw->btv" : "bw,vw->bv",
+                nn::layer_norm(params.norm, x, config.transformer.norm_epsilon),
+                astype(params.tokens.table, x.dtype()));
+}
+
+}  // namespace
+
+GptParams init_gpt(const nn::Initializer& init, const GptConfig& config) {
+  if (config.vocabulary < 1 || config.context < 1) {
+    fail("a GPT needs a positive vocabulary and context, not ", config.vocabulary, " and ",
+         config.context);
+  }
+  const int64_t width = config.transformer.width;
+  return {.tokens = nn::init_embedding(init, config.vocabulary, width),
+          .positions = nn::init_embedding(init, config.context, width),
+          .transformer = nn::init_transformer(init, config.transformer),
+          .norm = nn::init_layer_norm(init, width)};
+}
+
+Tensor gpt(const GptConfig& config, const GptParams& params, const Tensor& tokens,
+           const nn::ForwardOptions& options) {
+  const Tensor x = embed_tokens(config, params, tokens, {});
+  const Tensor mask = nn::causal_mask(x.dim(1), x.dim(1));
+  return logits_of(config, params,
+                   nn::transformer(config.transformer, params.transformer, x, mask, options));
+}
+
+Tensor gpt(const GptConfig& config, const GptParams& params, const Tensor& tokens,
+           nn::KeyValueCache& cache, const Tensor& position, const Tensor& last) {
+  Tensor x = embed_tokens(config, params, tokens, position);
+  x = nn::transformer(config.transformer, params.transformer, x, cache, position);
+  return logits_of(config, params, take(x, last, 1));
+}
+
+}  // namespace weft::models

@@ -1,0 +1,68 @@
+// Layers: a tree of parameters, a function that makes it, and a function that applies it.
+//
+// A layer computes in its input's dtype, whatever its parameters have: bf16 activations with f32
+// parameters are mixed precision. Normalisation, softmax and the loss always use at least f32.
+
+#ifndef WEFT_MODELS_LAYERS_H_
+#define WEFT_MODELS_LAYERS_H_
+
+#include <functional>
+
+#include "weft/core/tree.h"
+
+namespace weft::nn {
+
+// Makes one parameter, with the given mean and standard deviation.
+using Initializer = std::function<Tensor(const Shape& shape, double mean, double stddev)>;
+
+// Draws f32 values from a bell curve that ends at 3.5 standard deviations. It compiles nothing, and
+// a seed gives the same bits on every machine and runtime. Copies share one stream.
+Initializer random_initializer(uint64_t seed);
+
+struct Linear {
+  Tensor w, b;  // [in, out], [out]
+  WEFT_FIELDS(w, b);
+};
+// `stddev` is 1 / sqrt(in) by default.
+Linear init_linear(const Initializer& init, int64_t in, int64_t out,
+                   std::optional<double> stddev = {});
+Tensor linear(const Linear& layer, const Tensor& x);  // [..., in] -> [..., out]
+
+struct Embedding {
+  Tensor table;  // [count, width]
+  WEFT_FIELDS(table);
+};
+Embedding init_embedding(const Initializer& init, int64_t count, int64_t width,
+                         double stddev = 0.02);
+Tensor embed(const Embedding& layer, const Tensor& ids);  // [...] -> [..., width]
+
+struct LayerNorm {
+  Tensor gain, bias;  // [width]
+  WEFT_FIELDS(gain, bias);
+};
+LayerNorm init_layer_norm(const Initializer& init, int64_t width);
+Tensor layer_norm(const LayerNorm& layer, const Tensor& x, double epsilon = 1e-5);
+
+enum class Gelu { exact, tanh };
+Tensor gelu(const Tensor& x, Gelu form = Gelu::exact);
+
+// Zeroes each element with probability `rate`, and scales the rest up. At rate 0 it needs no key.
+Tensor dropout(const Tensor& x, double rate, const Tensor& key);
+
+// [queries, keys]: whether the query at position `first_query` + i may see the key at position j.
+Tensor causal_mask(int64_t queries, int64_t keys, const std::optional<Tensor>& first_query = {});
+
+// Scaled dot-product attention on [batch, length, heads, head width]. `mask` is true where a key
+// is seen, and broadcasts to [batch, heads, queries, keys].
+Tensor attention(const Tensor& queries, const Tensor& keys, const Tensor& values,
+                 const std::optional<Tensor>& mask = {});
+
+// The loss of each example: logits [..., classes] and integer labels [...] give [...].
+Tensor cross_entropy(const Tensor& logits, const Tensor& labels);
+
+// A decay mask for the optimizers: Linear matrices and Embedding tables, but no gains or biases.
+bool is_weight(const std::string& name, const Tensor& parameter);
+
+}  // namespace weft::nn
+
+#endif  // WEFT_MODELS_LAYERS_H_
