@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_join.h"
 
+#include "weft/backends/reference/reference.h"
 #include "weft/runtime/flags.h"
 #include "weft/runtime/status.h"
 
@@ -20,6 +21,7 @@ struct Registry {
 Registry& registry() {
   static Registry& registry = *[] {
     auto* built_in = new Registry;
+    built_in->backends["reference"] = reference::make_backend();
     return built_in;
   }();
   return registry;

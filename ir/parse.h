@@ -14,8 +14,9 @@ namespace weft::ir {
 
 using OwningModule = mlir::OwningOpRef<mlir::ModuleOp>;
 
-// A verified module. `name` stands for the text in errors and in the locations that it lacks.
-absl::StatusOr<OwningModule> parse_program(mlir::MLIRContext* context, llvm::StringRef text,
+// A verified module, from text in any encoding that decode_text takes. `name` stands for the text
+// in errors and in the locations that it lacks.
+absl::StatusOr<OwningModule> parse_program(mlir::MLIRContext* context, llvm::StringRef bytes,
                                            llvm::StringRef name = "<text>");
 absl::StatusOr<OwningModule> parse_program_file(mlir::MLIRContext* context,
                                                 const std::string& path);
@@ -24,6 +25,9 @@ absl::StatusOr<OwningModule> parse_program_file(mlir::MLIRContext* context,
 absl::Status verify(mlir::ModuleOp module);
 
 absl::StatusOr<mlir::func::FuncOp> main_function(mlir::ModuleOp module);
+
+// The function that a call or a composite names; null for other ops.
+mlir::FlatSymbolRefAttr callee_of(mlir::Operation* op);
 
 // Text that parses to the same IR.
 std::string to_text(mlir::Operation* op, bool with_locations = false);

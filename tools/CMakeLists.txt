@@ -1,0 +1,9 @@
+# The commands are a library, so that tests can reach their parts.
+weft_library(tools PUBLIC weft_backends PRIVATE absl::time nlohmann_json::nlohmann_json)
+get_target_property(sources weft_tools SOURCES)
+list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
+set_target_properties(weft_tools PROPERTIES SOURCES "${sources}")
+
+add_executable(weft_program main.cc)
+set_target_properties(weft_program PROPERTIES OUTPUT_NAME weft)
+target_link_libraries(weft_program PRIVATE weft_tools)

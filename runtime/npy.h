@@ -1,0 +1,26 @@
+// NumPy's format for one array: versions 1 to 3, either byte order, and C or Fortran order.
+
+#ifndef WEFT_RUNTIME_NPY_H_
+#define WEFT_RUNTIME_NPY_H_
+
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+
+#include "weft/runtime/array.h"
+
+namespace weft {
+
+// NumPy's own limit.
+inline constexpr int64_t kMaxNpyHeaderBytes = 10'000;
+inline constexpr std::string_view kNpyMagic = "\x93NUMPY";
+
+// NumPy has no bf16, and saves JAX's as two untyped bytes; those are read and written as bf16.
+absl::StatusOr<Array> parse_npy(std::string_view bytes);
+absl::StatusOr<Array> read_npy(const std::string& path);
+absl::Status write_npy(const std::string& path, const Array& array);
+
+}  // namespace weft
+
+#endif  // WEFT_RUNTIME_NPY_H_

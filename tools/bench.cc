@@ -1,0 +1,173 @@
+#include <algorithm>
+#include <chrono>
+#include <iostream>
+
+#include "absl/strings/str_format.h"
+#include "absl/time/time.h"
+#include "nlohmann/json.hpp"
+
+#include "weft/runtime/memory.h"
+#include "weft/runtime/status.h"
+#include "weft/runtime/thread_pool.h"
+#include "weft/tools/command.h"
+#include "weft/tools/program.h"
+#include "weft/tools/tensor_files.h"
+
+namespace weft {
+namespace {
+
+constexpr int64_t kWarmUpCalls = 2;
+constexpr int64_t kLeastTimedCalls = 3;
+
+class Stopwatch {
+ public:
+  double milliseconds() const {
+    return std::chrono::duration<double, std::milli>(Clock::now() - start_).count();
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point start_ = Clock::now();
+};
+
+absl::StatusOr<double> parse_milliseconds(const std::string& text) {
+  absl::Duration duration;
+  if ((absl::ParseDuration(text, &duration) || absl::ParseDuration(text + "s", &duration)) &&
+      duration >= absl::ZeroDuration() && duration < absl::InfiniteDuration()) {
+    return absl::ToDoubleMilliseconds(duration);
+  }
+  return invalid("--min_time takes a time such as 2s or 500ms, not '", text, "'");
+}
+
+absl::Status validate_feed_back(const Signature& signature, size_t count) {
+  if (count > std::min(signature.arguments.size(), signature.results.size())) {
+    return invalid("--feed_back=", count, " is too many for a program with ",
+                   signature.arguments.size(), " arguments and ", signature.results.size(),
+                   " results");
+  }
+  for (size_t i = 0; i < count; ++i) {
+    const ArrayType &result = signature.results[i].type, &argument = signature.arguments[i].type;
+    if (result != argument) {
+      return invalid("--feed_back: result", i, " is ", result.to_string(), ", but arg", i, " is ",
+                     argument.to_string());
+    }
+  }
+  return absl::OkStatus();
+}
+
+// Calls a program over and over, as a training loop would.
+class Caller {
+ public:
+  Caller(const Executable& executable, std::vector<Array> arguments, size_t feed_back)
+      : executable_(executable),
+        arguments_(std::move(arguments)),
+        originals_(arguments_.begin() + feed_back, arguments_.end()),
+        feed_back_(feed_back) {}
+
+  // The time of the call alone. Other donated arguments are copied afresh before it starts.
+  absl::StatusOr<double> call() {
+    if (!results_.empty()) std::move(&results_[0], &results_[0] + feed_back_, arguments_.begin());
+    results_.clear();
+    for (size_t i = feed_back_; i < arguments_.size(); ++i) {
+      if (!executable_.signature().arguments[i].overwritten) continue;
+      const Array& original = originals_[i - feed_back_];
+      WEFT_ASSIGN_OR_RETURN(arguments_[i], Array::copy_of(original.type(), original.data()));
+    }
+    const Stopwatch stopwatch;
+    WEFT_ASSIGN_OR_RETURN(results_, executable_.call(arguments_));
+    return stopwatch.milliseconds();
+  }
+
+  std::span<const Array> results() const { return results_; }
+
+ private:
+  const Executable& executable_;
+  std::vector<Array> arguments_, originals_, results_;
+  size_t feed_back_;
+};
+
+class BenchCommand : public Command {
+ public:
+  std::vector<Flag> flags() override {
+    return {
+        {"inputs", &inputs_, absl::StrCat(kInputsHelp, "; without it, they are random")},
+        {"seed", &seed_, "for random inputs"},
+        {"feed_back", &feed_back_, "how many results become the next call's first arguments"},
+        {"min_time", &min_time_, "keep timing calls for this long"},
+        {"calls", &calls_, "make exactly this many calls in all, if not 0"},
+        {"output", &output_, absl::StrCat(kOutputHelp, ", from the last call")},
+        {"json", &json_, "print one line of JSON"},
+    };
+  }
+
+  absl::Status run(std::span<const std::string> operands, const Options& options) override {
+    WEFT_ASSIGN_OR_RETURN(const double min_ms, parse_milliseconds(min_time_));
+    const Stopwatch reading;
+    WEFT_ASSIGN_OR_RETURN(auto program, ProgramFile::read(operands[0]));
+    double compile_ms = reading.milliseconds();
+    WEFT_ASSIGN_OR_RETURN(const Signature signature, program->signature());
+    WEFT_RETURN_IF_ERROR(validate_feed_back(signature, feed_back_));
+    WEFT_RETURN_IF_ERROR(validate_output(output_, signature.results.size()));
+    WEFT_ASSIGN_OR_RETURN(std::vector<Array> arguments, inputs_.empty()
+                                                            ? random_arguments(signature, seed_)
+                                                            : read_arguments(inputs_, signature));
+    const Stopwatch compiling;
+    WEFT_ASSIGN_OR_RETURN(const auto executable, program->compile(options));
+    compile_ms += compiling.milliseconds();
+    program.reset();
+
+    Caller caller(*executable, std::move(arguments), feed_back_);
+    std::vector<double> times;
+    Stopwatch timing;
+    while (calls_ > 0
+               ? times.size() < calls_
+               : times.size() < kWarmUpCalls + kLeastTimedCalls || timing.milliseconds() < min_ms) {
+      WEFT_ASSIGN_OR_RETURN(times.emplace_back(), caller.call());
+      if (times.size() == kWarmUpCalls) timing = {};
+    }
+    if (!output_.empty()) WEFT_RETURN_IF_ERROR(write_results(output_, caller.results()));
+    report(compile_ms, std::move(times), executable->stats(), options);
+    return absl::OkStatus();
+  }
+
+ private:
+  void report(double compile_ms, std::vector<double> times, const ProgramStats& stats,
+              Options options) const {
+    const double first_ms = times[0];
+    const auto timed = std::span(times).subspan(std::min<size_t>(kWarmUpCalls, times.size() - 1));
+    std::ranges::sort(timed);
+    const double median_ms = (timed[(timed.size() - 1) / 2] + timed[timed.size() / 2]) / 2;
+    if (options.threads == 0) options.threads = available_cores();
+    if (!json_) {
+      std::cout << absl::StrFormat(
+          "compile  %.1f ms\nfirst    %.4f ms\nmedian   %.4f ms, of %d calls from %.4f to %.4f\n"
+          "%d kernels, %s of temporaries, runtime %s, %d threads\n",
+          compile_ms, first_ms, median_ms, timed.size(), timed.front(), timed.back(), stats.kernels,
+          format_bytes(stats.temp_bytes), options.runtime, options.threads);
+      return;
+    }
+    nlohmann::ordered_json line = {
+        {"compile_ms", compile_ms},    {"first_ms", first_ms},           {"median_ms", median_ms},
+        {"min_ms", timed.front()},     {"max_ms", timed.back()},         {"calls", times.size()},
+        {"timed_calls", timed.size()}, {"kernels", stats.kernels},       {"matmuls", stats.matmuls},
+        {"copies", stats.copies},      {"temp_bytes", stats.temp_bytes}, {"feed_back", feed_back_}};
+    for (const Flag& flag : option_flags(options)) {
+      std::visit([&](const auto* value) { line[flag.name] = *value; }, flag.target);
+    }
+    std::cout << line.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) << '\n';
+  }
+
+  std::string inputs_;
+  int64_t seed_ = 0;
+  int feed_back_ = 0;
+  std::string min_time_ = "2s";
+  int64_t calls_ = 0;
+  std::string output_;
+  bool json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_bench_command() { return std::make_unique<BenchCommand>(); }
+
+}  // namespace weft

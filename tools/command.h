@@ -1,0 +1,39 @@
+// A command of the `weft` program. To add one, derive from Command and give it a row in main.cc.
+
+#ifndef WEFT_TOOLS_COMMAND_H_
+#define WEFT_TOOLS_COMMAND_H_
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+
+#include "weft/runtime/flags.h"
+#include "weft/runtime/options.h"
+
+namespace weft {
+
+class Command {
+ public:
+  virtual ~Command() = default;
+
+  // Its own flags, bound to its members. Every command also takes those of Options.
+  virtual std::vector<Flag> flags() = 0;
+
+  // What --help prints after the flags.
+  virtual std::string epilogue() const { return ""; }
+
+  // `operands` are the words that are not flags, as many as the command's row asks for. An error,
+  // or a thrown weft::Error, is printed and ends the program with status 1.
+  virtual absl::Status run(std::span<const std::string> operands, const Options& options) = 0;
+};
+
+std::unique_ptr<Command> make_run_command();
+std::unique_ptr<Command> make_bench_command();
+std::unique_ptr<Command> make_opt_command();
+
+}  // namespace weft
+
+#endif  // WEFT_TOOLS_COMMAND_H_

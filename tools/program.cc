@@ -1,0 +1,62 @@
+#include "weft/tools/program.h"
+
+#include "absl/strings/str_format.h"
+
+#include "weft/backends/compile.h"
+#include "weft/ir/context.h"
+#include "weft/ir/parse.h"
+#include "weft/ir/types.h"
+#include "weft/passes/passes.h"
+#include "weft/runtime/file.h"
+#include "weft/runtime/status.h"
+
+namespace weft {
+
+struct ProgramFile::Contents {
+  std::string path;
+  std::unique_ptr<mlir::MLIRContext> context = ir::make_context();
+  ir::OwningModule module;
+};
+
+ProgramFile::ProgramFile() : contents_(std::make_unique<Contents>()) {}
+ProgramFile::~ProgramFile() = default;
+
+absl::StatusOr<std::unique_ptr<ProgramFile>> ProgramFile::read(const std::string& path) {
+  std::unique_ptr<ProgramFile> file(new ProgramFile);
+  Contents& contents = *file->contents_;
+  contents.path = path;
+  WEFT_ASSIGN_OR_RETURN(contents.module, ir::parse_program_file(contents.context.get(), path));
+  return file;
+}
+
+absl::StatusOr<Signature> ProgramFile::signature() const {
+  const absl::StatusOr<mlir::func::FuncOp> main = ir::main_function(*contents_->module);
+  if (!main.ok()) return in_file(contents_->path, main.status());
+  return ir::signature_of(*main);
+}
+
+absl::StatusOr<std::shared_ptr<Executable>> ProgramFile::compile(const Options& options) {
+  return weft::compile(*contents_->module, options);
+}
+
+absl::Status ProgramFile::run_passes(std::span<const std::string> names, const Options& options) {
+  mlir::ModuleOp module = *contents_->module;
+  WEFT_ASSIGN_OR_RETURN(Dump dump,
+                        Dump::create(options.dump_to, module.getName().value_or("main")));
+  WEFT_RETURN_IF_ERROR(weft::run_passes(module, names, options, &dump));
+  return ir::verify(module);
+}
+
+std::string ProgramFile::text(bool with_locations) const {
+  return ir::to_text(*contents_->module, with_locations);
+}
+
+std::string describe_passes() {
+  std::string text;
+  for (const Pass& pass : all_passes()) {
+    absl::StrAppendFormat(&text, "  %-22s %s\n", pass.name, pass.summary);
+  }
+  return text;
+}
+
+}  // namespace weft

@@ -1,0 +1,42 @@
+// What the commands ask of the compiler. It keeps MLIR's headers to one of their files.
+
+#ifndef WEFT_TOOLS_PROGRAM_H_
+#define WEFT_TOOLS_PROGRAM_H_
+
+#include <memory>
+#include <span>
+#include <string>
+
+#include "weft/runtime/executable.h"
+#include "weft/runtime/options.h"
+
+namespace weft {
+
+// A StableHLO file, parsed and verified.
+class ProgramFile {
+ public:
+  static absl::StatusOr<std::unique_ptr<ProgramFile>> read(const std::string& path);
+  ~ProgramFile();
+
+  // Of @main. Asking before compile() lets a wrong input be refused at once.
+  absl::StatusOr<Signature> signature() const;
+
+  // These change the program.
+  absl::StatusOr<std::shared_ptr<Executable>> compile(const Options& options);
+  absl::Status run_passes(std::span<const std::string> names, const Options& options);
+
+  std::string text(bool with_locations) const;
+
+ private:
+  struct Contents;
+  ProgramFile();
+
+  std::unique_ptr<Contents> contents_;
+};
+
+// A line for each pass: its name, and what it does.
+std::string describe_passes();
+
+}  // namespace weft
+
+#endif  // WEFT_TOOLS_PROGRAM_H_

@@ -1,0 +1,43 @@
+#include <iostream>
+
+#include "weft/runtime/status.h"
+#include "weft/tools/command.h"
+#include "weft/tools/program.h"
+#include "weft/tools/tensor_files.h"
+
+namespace weft {
+namespace {
+
+class RunCommand : public Command {
+ public:
+  std::vector<Flag> flags() override {
+    return {
+        {"inputs", &inputs_, kInputsHelp},
+        {"output", &output_, absl::StrCat(kOutputHelp, "; without it, they are printed")},
+    };
+  }
+
+  absl::Status run(std::span<const std::string> operands, const Options& options) override {
+    WEFT_ASSIGN_OR_RETURN(const auto program, ProgramFile::read(operands[0]));
+    WEFT_ASSIGN_OR_RETURN(const Signature signature, program->signature());
+    WEFT_RETURN_IF_ERROR(validate_output(output_, signature.results.size()));
+    WEFT_ASSIGN_OR_RETURN(std::vector<Array> arguments, read_arguments(inputs_, signature));
+    WEFT_ASSIGN_OR_RETURN(const auto executable, program->compile(options));
+    WEFT_ASSIGN_OR_RETURN(const std::vector<Array> results, executable->call(arguments));
+    if (!output_.empty()) return write_results(output_, results);
+    for (size_t i = 0; i < results.size(); ++i) {
+      std::cout << "result" << i << ":\n" << results[i].type().to_string() << '\n';
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  std::string inputs_;
+  std::string output_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_run_command() { return std::make_unique<RunCommand>(); }
+
+}  // namespace weft

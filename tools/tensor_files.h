@@ -1,0 +1,32 @@
+// The arguments and results of `weft run` and `weft bench`.
+
+#ifndef WEFT_TOOLS_TENSOR_FILES_H_
+#define WEFT_TOOLS_TENSOR_FILES_H_
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "weft/runtime/executable.h"
+
+namespace weft {
+
+inline constexpr char kInputsHelp[] =
+    "a safetensors file of arg0, arg1, ..., or .npy files in order, with commas between";
+inline constexpr char kOutputHelp[] =
+    "a safetensors file for result0, result1, ..., or an .npy file for each";
+
+// Reads what --inputs names, and checks it against the program.
+absl::StatusOr<std::vector<Array>> read_arguments(const std::string& inputs,
+                                                  const Signature& signature);
+
+// Floats are uniform in [0, 1), and integers in [0, 8), which suits an index or a trip count.
+absl::StatusOr<std::vector<Array>> random_arguments(const Signature& signature, uint64_t seed);
+
+// Fails if --output cannot hold this many results. It is cheap, so ask before the work is done.
+absl::Status validate_output(const std::string& output, size_t result_count);
+absl::Status write_results(const std::string& output, std::span<const Array> results);
+
+}  // namespace weft
+
+#endif  // WEFT_TOOLS_TENSOR_FILES_H_
