@@ -8,12 +8,14 @@
 namespace weft {
 
 // Declared here rather than in the header, so that a new pass recompiles nothing else.
+PassFunction expand;
 PassFunction inline_calls;
 PassFunction lower_scans;
 
 namespace {
 
 constexpr Pass kPasses[] = {
+    {"expand", expand, "rewrite the ops that kernels do not implement"},
     {"inline", inline_calls, "replace calls and fusions by their bodies"},
     {"lower-scan", lower_scans, "turn scans into while loops over dynamic slices"},
 };

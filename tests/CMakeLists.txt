@@ -5,3 +5,8 @@ foreach(list IN LISTS lists)
   cmake_path(GET list PARENT_PATH folder)
   add_subdirectory(${folder})
 endforeach()
+
+add_test(NAME filecheck
+  COMMAND ${LLVM_TOOLS_BINARY_DIR}/lit --succinct --verbose ${CMAKE_CURRENT_SOURCE_DIR}
+          -Dscratch=${CMAKE_CURRENT_BINARY_DIR}/lit
+          -Dpath=$<TARGET_FILE_DIR:weft_program>:${LLVM_TOOLS_BINARY_DIR})

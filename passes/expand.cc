@@ -1,0 +1,211 @@
+// Leaves only the ops that expand.h lists. Takes any verified module. A composite becomes a call,
+// so `inline` should follow.
+
+#include "weft/passes/expand.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+#include "mlir/IR/IRMapping.h"
+#include "mlir/IR/Verifier.h"
+
+#include "weft/ir/expr.h"
+#include "weft/passes/passes.h"
+
+namespace weft {
+namespace {
+
+using namespace stablehlo;
+using ir::Builder;
+using ir::Combiner;
+using ir::Dims;
+using ir::DimsRef;
+using ir::Expr;
+using ir::rank_of;
+using ir::shape_of;
+using ir::Values;
+using mlir::Operation;
+using mlir::Value;
+using mlir::ValueRange;
+
+// The builder broadcasts scalars.
+Expansion expand_select(Builder& b, SelectOp op) {
+  if (rank_of(op.getPred()) == rank_of(op)) return std::nullopt;
+  return Values{b.select(op.getPred(), op.getOnTrue(), op.getOnFalse())};
+}
+
+Expansion expand_clamp(Builder& b, ClampOp op) {
+  if (llvm::all_equal(op->getOperandTypes())) return std::nullopt;
+  return Values{b.clamp(op.getMin(), op.getOperand(), op.getMax())};
+}
+
+// The pieces of a wide element lie along the last dimension, least significant first.
+Expansion expand_bitcast(Builder& b, BitcastConvertOp op) {
+  if (ir::is_elementwise(op)) return std::nullopt;
+  const DType from = ir::unsigned_of(ir::dtype_of(op.getOperand()));
+  const DType to = ir::unsigned_of(ir::dtype_of(op));
+  const Expr bits(b, b.bitcast(op.getOperand(), from));
+  const DimsRef pieces = shape_of(from > to ? op.getResult() : op.getOperand());
+  const int64_t last = pieces.size() - 1;
+  const Expr shifts =
+      bits.with(b.iota(std::max(from, to), pieces, last)) * (8 * size_of(std::min(from, to)));
+  const Value result =
+      from > to ? (bits.with(b.broadcast_in_dim(bits, pieces, ir::dim_range(0, last))) >> shifts)
+                      .to(to)
+                      .value()
+                : b.reduce(bits.to(to) << shifts, last, Combiner::kOr);
+  return Values{b.bitcast(result, ir::dtype_of(op))};
+}
+
+Expansion expand_dot(Builder& b, DotGeneralOp op) {
+  const DType lhs = ir::dtype_of(op.getLhs()), rhs = ir::dtype_of(op.getRhs());
+  const DType result = ir::dtype_of(op), accumulator = ir::accumulator_of(lhs, rhs, result);
+  // A count of true products, unlike an integer, cannot wrap around to zero.
+  const DType working = accumulator == boolean ? f32 : accumulator;
+  if (llvm::all_equal({lhs, rhs, result, working})) return std::nullopt;
+  const Value x = b.convert(b.convert(op.getLhs(), accumulator), working);
+  const Value y = b.convert(b.convert(op.getRhs(), accumulator), working);
+  auto dot =
+      DotGeneralOp::create(b, b.type(working, shape_of(op)), x, y, op.getDotDimensionNumbers(),
+                           op.getPrecisionConfigAttr(), nullptr);
+  return Values{b.convert(dot, result)};
+}
+
+Expansion expand_narrow_sum(Builder& b, ReduceOp op) {
+  const DType dtype = ir::dtype_of(op.getResult(0));
+  if ((dtype != f16 && dtype != bf16) || ir::combiner_of(op.getBody()) != Combiner::kAdd) {
+    return std::nullopt;
+  }
+  const Value input = b.convert(op.getInputs()[0], f32);
+  const Value init = b.convert(op.getInitValues()[0], f32);
+  const Values sum = b.reduce(input, init, op.getDimensions(),
+                              [&](ValueRange pair) { return Values{b.add(pair[0], pair[1])}; });
+  return Values{b.convert(sum[0], dtype)};
+}
+
+Expansion expand_sort(Builder& b, SortOp op) {
+  if (op.getDimension() >= 0) return std::nullopt;
+  return b.sort(op.getInputs(), op.axis(),
+                [&](ValueRange pairs) { return b.inline_region(op.getComparator(), pairs); });
+}
+
+Expansion expand_top_k(Builder& b, chlo::TopKOp op) {
+  const Value x = op.getOperand();
+  const int64_t last = rank_of(x) - 1;
+  Values sorted = b.sort({x, b.iota(i32, shape_of(x), last)}, last, [&](ValueRange pairs) {
+    return Values{b.compare(Builder::Direction::GT, pairs[0], pairs[1], /*total_order=*/true)};
+  });
+  for (Value& value : sorted) value = b.slice_in_dim(value, last, 0, op.getK());
+  return sorted;
+}
+
+Expansion expand_if(Builder& b, IfOp op) {
+  return b.case_of(b.convert(op.getPred(), i32), 2, [&](int64_t taken) {
+    return b.inline_region(taken ? op.getTrueBranch() : op.getFalseBranch(), {});
+  });
+}
+
+Expansion expand_map(Builder& b, MapOp op) {
+  return map_region(b, op.getComputation(), op.getInputs(), shape_of(op));
+}
+
+Expansion expand_composite(Builder& b, CompositeOp op) {
+  return mlir::func::CallOp::create(b, op.getDecomposition(), op.getResultTypes(), op.getInputs())
+      .getResults();
+}
+
+bool is_scalar(Value value) { return rank_of(value) == 0; }
+
+// Whether the op means the same at every index, once its scalars are tensors of one shape.
+bool widens(Operation& op) {
+  return llvm::all_of(op.getOperands(), is_scalar) && llvm::all_of(op.getResults(), is_scalar) &&
+         (ir::is_elementwise(&op) || llvm::isa<ConstantOp, BroadcastInDimOp, ReshapeOp>(op));
+}
+
+// Expands inner ops first, so that what an expansion copies from a region is already expanded.
+mlir::LogicalResult expand_block(mlir::Block& block) {
+  for (auto next = block.begin(); next != block.end();) {
+    Operation* op = &*next;
+    for (mlir::Region& region : op->getRegions()) {
+      if (failed(expand_block(region.front()))) return mlir::failure();
+    }
+    Operation* before = op->getPrevNode();
+    const auto after = ++next;
+    if (!expand_op(op)) continue;
+    next = before ? ++before->getIterator() : block.begin();
+    // An expansion may need more dimensions or elements than weft's limits allow.
+    for (Operation& made : llvm::make_range(next, after)) {
+      if (failed(mlir::verify(&made))) return mlir::failure();
+    }
+  }
+  return mlir::success();
+}
+
+}  // namespace
+
+Values map_region(Builder& b, mlir::Region& region, ValueRange operands, DimsRef shape) {
+  if (!llvm::all_of(region.front().without_terminator(), widens)) {
+    const int64_t count = ir::product(shape);
+    Values flat;
+    for (Value operand : operands) flat.push_back(b.reshape(operand, count));
+    Values results = b.scan({}, flat, count,
+                            [&](ValueRange scalars) { return b.inline_region(region, scalars); });
+    for (Value& result : results) result = b.reshape(result, shape);
+    return results;
+  }
+  mlir::IRMapping wide;
+  wide.map(region.getArguments(), operands);
+  const auto widen = [&](Value value) {
+    if (!wide.contains(value)) wide.map(value, b.broadcast(value, shape));  // It is from above.
+    return wide.lookup(value);
+  };
+  for (Operation& op : region.front().without_terminator()) {
+    llvm::for_each(op.getOperands(), widen);
+    const Value result = op.getResult(0);
+    if (auto constant = llvm::dyn_cast<ConstantOp>(op)) {
+      wide.map(result, b.broadcast(b.constant(constant.getValue()), shape));
+    } else if (ir::is_elementwise(&op)) {
+      b.clone(op, wide)->getResult(0).setType(ir::type_of(result).clone(shape));
+    } else {
+      wide.map(result, wide.lookup(op.getOperand(0)));
+    }
+  }
+  return llvm::map_to_vector(ir::returned_by(region), widen);
+}
+
+Expansion expansion_of(Builder& b, Operation* op) {
+  const auto with = [&]<typename Op>(Expansion (*expand)(Builder&, Op)) {
+    return [&b, expand](Op typed) { return expand(b, typed); };
+  };
+  return llvm::TypeSwitch<Operation*, Expansion>(op)
+      .Case(with(expand_bitcast))
+      .Case(with(expand_clamp))
+      .Case(with(expand_composite))
+      .Case(with(expand_convolution))
+      .Case(with(expand_dot))
+      .Case(with(expand_if))
+      .Case(with(expand_map))
+      .Case(with(expand_narrow_sum))
+      .Case(with(expand_random_bits))
+      .Case(with(expand_reduce_window))
+      .Case(with(expand_select))
+      .Case(with(expand_select_and_scatter))
+      .Case(with(expand_sort))
+      .Case(with(expand_top_k))
+      .Case<ir::StopGradientOp, ir::CopyOp>([&](Operation*) { return Values{op->getOperand(0)}; })
+      .Case([&](ir::EmptyOp empty) { return Values{b.zeros_like(empty)}; })
+      .Default(with(expand_math));
+}
+
+bool expand_op(Operation* op) {
+  Builder b(op);
+  const Expansion values = expansion_of(b, op);
+  if (!values) return false;
+  op->replaceAllUsesWith(*values);
+  op->erase();
+  return true;
+}
+
+mlir::LogicalResult expand(mlir::ModuleOp module, const Options&) {
+  return expand_block(*module.getBody());
+}
+
+}  // namespace weft
