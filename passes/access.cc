@@ -191,6 +191,14 @@ int64_t contiguous_run(Operation* op, IsInlined is_inlined) {
   if (auto reduce = dyn_cast<ReduceOp>(op)) {
     return along(ReduceLayout(reduce).trailing, op->getOperand(0));
   }
+  if (auto update = dyn_cast<DynamicUpdateSliceOp>(op)) {
+    int64_t extent = 1;
+    for (auto [part, whole] : llvm::reverse(llvm::zip(shape_of(update.getUpdate()), shape))) {
+      extent *= part;
+      if (part != whole) break;
+    }
+    return std::gcd(extent, contiguous_run(update.getUpdate(), is_inlined));
+  }
   if (isa<GatherOp, ir::WindowsOp>(op)) return last_dimension(result);
   if (auto iota = dyn_cast<IotaOp>(op)) {
     const int64_t extent =

@@ -118,18 +118,33 @@ IndexExpr IndexSpace::linearize(std::span<const IndexExpr> index, std::span<cons
   return position;
 }
 
-Index IndexSpace::delinearize(IndexExpr position, std::span<const int64_t> shape) {
+Index IndexSpace::delinearize(const IndexExpr& position, std::span<const int64_t> shape) {
   Index index(shape.size());
   const size_t first =
       std::ranges::find_if(shape, [](int64_t n) { return n != 1; }) - shape.begin();
   if (first == shape.size()) return index;
+  IndexExpr rest = position;
+  int64_t stride = 1;
   for (size_t d = shape.size() - 1; d > first; --d) {
-    IndexExpr quotient = floor_div(position, shape[d]);
-    index[d] = position - quotient * shape[d];
-    position = std::move(quotient);
+    // Dividing the last quotient keeps remainders recognisable; dividing afresh may shed a
+    // variable.
+    const IndexExpr nested = floor_div(rest, shape[d]);
+    const IndexExpr flat = floor_div(position, stride *= shape[d]);
+    const IndexExpr& quotient = count_variables(flat) < count_variables(nested) ? flat : nested;
+    index[d] = rest - quotient * shape[d];
+    rest = quotient;
   }
-  index[first] = std::move(position);
+  index[first] = std::move(rest);
   return index;
+}
+
+int IndexSpace::count_variables(const IndexExpr& x) const {
+  int count = 0;
+  for (const IndexExpr::Term& term : x.terms()) {
+    const Atom& atom = atoms_[term.atom];
+    count += atom.divisor == 0 ? 1 : count_variables(atom.dividend);
+  }
+  return count;
 }
 
 }  // namespace weft

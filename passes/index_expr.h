@@ -72,9 +72,11 @@ class IndexSpace {
 
   // The position in row-major order, and back.
   static IndexExpr linearize(std::span<const IndexExpr> index, std::span<const int64_t> shape);
-  Index delinearize(IndexExpr position, std::span<const int64_t> shape);
+  Index delinearize(const IndexExpr& position, std::span<const int64_t> shape);
 
  private:
+  int count_variables(const IndexExpr& x) const;
+
   std::deque<Atom> atoms_;
   std::map<std::pair<IndexExpr, int64_t>, int> quotients_;
 };

@@ -11,6 +11,12 @@ namespace weft {
 PassFunction expand;
 PassFunction inline_calls;
 PassFunction lower_scans;
+PassFunction simplify_ops;
+PassFunction lower_dots;
+PassFunction split_reductions;
+PassFunction fuse;
+PassFunction schedule;
+PassFunction insert_copies;
 
 namespace {
 
@@ -18,6 +24,12 @@ constexpr Pass kPasses[] = {
     {"expand", expand, "rewrite the ops that kernels do not implement"},
     {"inline", inline_calls, "replace calls and fusions by their bodies"},
     {"lower-scan", lower_scans, "turn scans into while loops over dynamic slices"},
+    {"simplify", simplify_ops, "apply local rewrites, and remove common and dead expressions"},
+    {"lower-dots", lower_dots, "give every contraction the form of a batched matmul"},
+    {"split-reductions", split_reductions, "reduce large leading dimensions block by block"},
+    {"fuse", fuse, "group ops into kernels"},
+    {"schedule", schedule, "order kernels for low memory and few copies"},
+    {"insert-copies", insert_copies, "assign buffers, and show the copies that this needs"},
 };
 
 absl::StatusOr<const Pass*> find_pass(const std::string& name) {

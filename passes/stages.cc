@@ -33,6 +33,11 @@ int64_t stage_number(Operation* op) {
   return op->getAttrOfType<mlir::IntegerAttr>(kStageAttribute).getInt();
 }
 
+bool is_large_matmul(Operation* op) {
+  auto dot = dyn_cast<stablehlo::DotGeneralOp>(op);
+  return dot && MatmulLayout(dot).is_large;
+}
+
 mlir::OpResult root_result(ir::FusionOp fusion, int result) {
   return cast<mlir::OpResult>(fusion.getBody().front().getTerminator()->getOperand(result));
 }
@@ -101,7 +106,7 @@ InPlaceRules::InPlaceRules(ir::FusionOp fusion)
       const auto operand = dyn_cast<mlir::BlockArgument>(leaf);
       if (!operand) return;
       // A stage loads before it stores. Other rows may run earlier, or on another thread.
-      const bool within_row = access.rows % fusion.getRows() == 0;
+      const bool within_row = access.rows % fusion.getRows() == 0 && !is_large_matmul(&root);
       int64_t& free_from = free_from_[operand.getArgNumber()];
       free_from = std::max(free_from, access.identity ? stage : within_row ? stage + 1 : kNever);
     });

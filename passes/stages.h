@@ -26,7 +26,7 @@ enum class StageKind : uint8_t {
   accumulate,    // A reduction to which each row adds its part.
   update,        // dynamic_update_slice, in place.
   matmul,        // A small one, in register tiles.
-  large_matmul,  // These three have a kernel to themselves.
+  large_matmul,  // These three share a kernel with nothing but a matmul's epilogue.
   scatter,
   sort,
 };

@@ -1,7 +1,5 @@
 #include "weft/passes/views.h"
 
-#include <numeric>
-
 #include "llvm/ADT/TypeSwitch.h"
 #include "mlir/IR/Matchers.h"
 
@@ -28,10 +26,6 @@ Index reshape_index(IndexSpace& space, const Index& index, llvm::ArrayRef<int64_
 }
 
 }  // namespace
-
-int64_t product(llvm::ArrayRef<int64_t> sizes) {
-  return std::accumulate(sizes.begin(), sizes.end(), int64_t{1}, std::multiplies());
-}
 
 int64_t byte_size(mlir::Value tensor) {
   return element_count(tensor) * size_of(ir::dtype_of(tensor));

@@ -4,17 +4,16 @@
 #ifndef WEFT_PASSES_VIEWS_H_
 #define WEFT_PASSES_VIEWS_H_
 
-#include "weft/ir/ops.h"
-#include "weft/ir/types.h"
+#include "weft/ir/shapes.h"
 #include "weft/passes/index_expr.h"
 
 namespace weft {
 
 using ir::element_count;
 using ir::is_elementwise;
+using ir::product;
 using ir::shape_of;
 
-int64_t product(llvm::ArrayRef<int64_t> sizes);
 int64_t byte_size(mlir::Value tensor);
 
 // reshape, transpose, broadcast_in_dim, slice, dynamic_slice, reverse and windows.

@@ -83,6 +83,7 @@ std::vector<Flag> option_flags(Options& options) {
       {"guard_buffers", &options.guard_buffers,
        "give each buffer a NaN-filled mapping that ends at a guard page"},
       {"dump_to", &options.dump_to, "folder for the IR after every pass, and the generated code"},
+      {"onednn", &options.onednn, "give large matmuls to oneDNN rather than to generated code"},
       {"profile", &options.profile, "time every kernel, and report when the process ends"},
   };
 }

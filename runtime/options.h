@@ -15,6 +15,7 @@ struct Options {
   bool guard_buffers = false;
   std::string dump_to;
   bool profile = false;
+  bool onednn = false;
 
   bool operator==(const Options&) const = default;
 };

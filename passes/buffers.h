@@ -1,0 +1,33 @@
+// Gives every value of a scheduled function a place in memory.
+//
+// It first adds a weft.copy wherever a value must appear in a certain buffer: as a loop's carry, a
+// branch's or the function's result, or the target of an update in place. It then removes each copy
+// whose two sides are never alive at once, by giving them one buffer. Those that remain are needed.
+
+#ifndef WEFT_PASSES_BUFFERS_H_
+#define WEFT_PASSES_BUFFERS_H_
+
+#include <vector>
+
+#include "weft/passes/views.h"
+#include "weft/runtime/program.h"
+
+namespace weft {
+
+struct BufferPlan {
+  Signature signature;
+  std::vector<Buffer> buffers;
+  std::vector<mlir::DenseElementsAttr> constants;
+  int64_t arena_bytes = 0;
+  llvm::DenseMap<mlir::Value, int> ids;
+
+  int buffer_of(mlir::Value value) const { return ids.at(strip_reshapes(value)); }
+  std::string to_string() const;
+};
+
+// Each remaining copy says why, in its weft.reason.
+BufferPlan plan_buffers(mlir::func::FuncOp function);
+
+}  // namespace weft
+
+#endif  // WEFT_PASSES_BUFFERS_H_

@@ -1,0 +1,308 @@
+#include "weft/passes/kernel_graph.h"
+
+#include <numeric>
+
+#include "mlir/Transforms/RegionUtils.h"
+
+#include "weft/passes/stages.h"
+
+namespace weft {
+namespace {
+
+using mlir::Operation;
+using mlir::Value;
+
+// What a row of a kernel holds between its stages has to stay in the second-level cache.
+constexpr int64_t kMaxRowBytes = 512 << 10;
+// A merge may not leave a large kernel fewer independent rows than this.
+constexpr int64_t kMinParallelRows = 8;
+// LLVM's time grows faster than a function does.
+constexpr size_t kMaxRoots = 96;
+// The search for a cycle gives up, and refuses the merge, after this many nodes. That keeps the
+// pass linear, and costs only merges between roots that are far apart.
+constexpr size_t kMaxVisited = 128;
+// A merge that would close a cycle can become possible once the nodes between have joined one end.
+constexpr int kRounds = 3;
+
+struct Edge {
+  int64_t rows = 0;  // Zero is the unit of gcd.
+  bool identity = true;
+  bool mergeable = true;
+
+  void include(const Edge& other) {
+    *this = {std::gcd(rows, other.rows), identity && other.identity, mergeable && other.mergeable};
+  }
+};
+
+constexpr Edge kOrderOnly{.mergeable = false};
+
+struct Node {
+  std::vector<Operation*> ops;
+  bool is_kernel = false;
+  bool mergeable = false;
+  int order = 0;  // Increases along every edge.
+  int merged_into = -1;
+  int64_t rows = 1, work = 0, bytes = 0;
+  int64_t run = 0;  // Its contiguous run, if it is one loop over elements.
+
+  llvm::SmallVector<int64_t, 1> groups;  // Of the roots that accumulate.
+  llvm::SmallDenseMap<int, Edge> readers;
+  llvm::SmallDenseSet<int> sources;
+};
+
+int64_t tasks_of(int64_t rows, llvm::ArrayRef<int64_t> groups) {
+  return std::accumulate(groups.begin(), groups.end(), rows, std::gcd<int64_t, int64_t>);
+}
+
+class KernelGraph {
+ public:
+  explicit KernelGraph(const FusionRoots& roots) : roots_(roots) {
+    for (Operation& op : roots.block->without_terminator()) {
+      if (roots.roots.contains(&op)) {
+        add_root(&op);
+      } else if (!is_fusible(&op) || roots.aliases.contains(&op)) {
+        add_other(&op);
+      }
+    }
+  }
+
+  // Takes the finest merges first: they cost the least cache and parallelism. Among equals it goes
+  // backwards, so that what only a later kernel needs is computed there.
+  void merge_all() {
+    std::ranges::sort(candidates_, {}, [](const Candidate& c) {
+      return std::tuple(c.row_bytes, -c.reader, -c.source);
+    });
+    for (int round = 0; round < kRounds; ++round) {
+      for (const Candidate& candidate : candidates_) {
+        const int source = find(candidate.source), reader = find(candidate.reader);
+        if (source != reader && pays_to_merge(source, reader) && reorder(source, reader)) {
+          merge(source, reader);
+        }
+      }
+    }
+  }
+
+  // A kernel that is still one loop over a large matmul's result runs on each tile of it instead.
+  void attach_epilogues() {
+    for (const Candidate& candidate : candidates_) {
+      const int source = find(candidate.source), reader = find(candidate.reader);
+      const Node &matmul = nodes_[source], &loop = nodes_[reader];
+      auto dot = dyn_cast<stablehlo::DotGeneralOp>(matmul.ops[0]);
+      const Edge edge = matmul.readers.lookup(reader);
+      if (dot && !matmul.mergeable && matmul.ops.size() == 1 && edge.identity && edge.mergeable &&
+          loop.run != 0 && loop.run % MatmulLayout(dot).n == 0 && reorder(source, reader)) {
+        merge(source, reader);
+      }
+    }
+  }
+
+  std::vector<Cluster> clusters() {
+    llvm::erase_if(nodes_, [](const Node& node) { return node.merged_into >= 0; });
+    llvm::sort(nodes_, [](const Node& a, const Node& b) { return a.order < b.order; });
+    std::vector<Cluster> clusters;
+    for (Node& node : nodes_) {
+      llvm::sort(node.ops, [&](Operation* a, Operation* b) { return ids_[a] < ids_[b]; });
+      clusters.push_back({std::move(node.ops), node.is_kernel, node.rows});
+    }
+    return clusters;
+  }
+
+ private:
+  struct Candidate {
+    int source, reader;
+    int64_t row_bytes;
+  };
+
+  Node& add_node(Operation* op) {
+    ids_[op] = nodes_.size();
+    Node& node = nodes_.emplace_back();
+    node.ops = {op};
+    node.order = ids_[op];
+    return node;
+  }
+
+  // From a node to the newest one.
+  void add_edge(int source, const Edge& edge) {
+    nodes_[source].readers[nodes_.size() - 1].include(edge);
+    nodes_.back().sources.insert(source);
+  }
+
+  void add_dependency(Value value) {
+    if (const auto id = ids_.find(value.getDefiningOp()); id != ids_.end())
+      add_edge(id->second, kOrderOnly);
+  }
+
+  void add_other(Operation* op) {
+    add_node(op);
+    for (Value operand : op->getOperands()) add_dependency(operand);
+    mlir::visitUsedValuesDefinedAbove(op->getRegions(),
+                                      [&](mlir::OpOperand* use) { add_dependency(use->get()); });
+    if (mlir::isMemoryEffectFree(op)) return;
+    if (last_effect_ >= 0) add_edge(last_effect_, kOrderOnly);
+    last_effect_ = ids_[op];
+  }
+
+  void add_root(Operation* op) {
+    const auto is_inlined = [&](Value value) { return roots_.is_inlined(value); };
+    const RootTraits traits(op, is_inlined);
+    Node& node = add_node(op);
+    const int id = node.order;
+    node.is_kernel = true;
+    node.mergeable = !traits.stands_alone();
+    node.rows = traits.rows;
+    node.work = traits.work;
+    if (traits.kind == StageKind::update ||
+        (traits.kind == StageKind::loop && !isa<stablehlo::ReduceOp>(op)))
+      node.run = contiguous_run(op, is_inlined);
+    if (traits.groups != 0) node.groups.push_back(traits.groups);
+    if (destinations_of(op).empty()) {
+      for (Value result : op->getResults()) node.bytes += byte_size(result);
+    }
+    for (Value destination : destinations_of(op)) {
+      add_dependency(destination);
+      for (int reader : std::exchange(readers_[strip_reshapes(destination)], {})) {
+        add_edge(reader, kOrderOnly);
+      }
+    }
+    for_each_leaf(op, is_inlined, [&](Value leaf, Access access) {
+      readers_[strip_reshapes(leaf)].push_back(id);
+      Operation* producer = leaf.getDefiningOp();
+      if (!roots_.roots.contains(producer) || !destinations_of(producer).empty()) {
+        return add_dependency(leaf);
+      }
+      // What accumulates is whole only at the end of its group.
+      const int source = ids_[producer];
+      const int64_t rows = tasks_of(access.rows, nodes_[source].groups);
+      add_edge(source, {rows, access.identity});
+      candidates_.push_back({source, id, byte_size(leaf) / rows});
+    });
+  }
+
+  int find(int id) {
+    while (nodes_[id].merged_into >= 0) id = nodes_[id].merged_into;
+    return id;
+  }
+
+  bool pays_to_merge(int source, int reader) {
+    const Node &a = nodes_[source], &b = nodes_[reader];
+    const Edge edge = a.readers.lookup(reader);
+    if (!a.mergeable || !b.mergeable || !edge.mergeable ||
+        a.ops.size() + b.ops.size() > kMaxRoots) {
+      return false;
+    }
+    const int64_t rows = std::gcd(edge.rows, std::gcd(a.rows, b.rows));
+    const auto groups = llvm::to_vector(llvm::concat<const int64_t>(a.groups, b.groups));
+    if (llvm::any_of(groups,
+                     [&](int64_t count) { return count % rows != 0 && rows % count != 0; })) {
+      return false;
+    }
+    if ((a.bytes + b.bytes) / rows > kMaxRowBytes) return false;
+    if (tasks_of(rows, groups) >= kMinParallelRows) return true;
+    if (a.work + b.work >= kParallelWork) {
+      // The larger of the two must lose nothing, and the other must be slight or lose nothing too.
+      const auto loses = [&](const Node& node) {
+        return node.work >= kParallelWork / 8 &&
+               tasks_of(rows, groups) < tasks_of(node.rows, node.groups);
+      };
+      if (loses(a) || loses(b)) return false;
+    }
+    // Outside a loop, a launch saved is worth less than tying many readers to one of them.
+    return edge.identity || a.readers.size() <= 4 ||
+           !isa<mlir::func::FuncOp>(roots_.block->getParentOp());
+  }
+
+  // The nodes that are ordered between `from` and `to`, and that `from` reaches by `next`. Nothing
+  // if one of them leads to `to`, or if there are too many.
+  template <typename Next>
+  std::optional<llvm::SmallVector<int>> between(int from, int to, Next next) {
+    const auto [low, high] = std::minmax(nodes_[from].order, nodes_[to].order);
+    llvm::SmallSetVector<int, 8> found;
+    found.insert(from);
+    for (size_t i = 0; i < found.size(); ++i) {
+      for (int id : next(nodes_[found[i]])) {
+        if (id == to && i > 0) return std::nullopt;
+        if (nodes_[id].order > low && nodes_[id].order < high) found.insert(id);
+        if (found.size() > kMaxVisited) return std::nullopt;
+      }
+    }
+    return llvm::SmallVector<int>(found.begin() + 1, found.end());
+  }
+
+  // Finds one place in the order for both nodes, as Pearce and Kelly do: what the reader needs
+  // moves before it, and what needs the source moves after. False if a longer path joins the two.
+  bool reorder(int source, int reader) {
+    auto later =
+        between(source, reader, [](Node& node) { return llvm::make_first_range(node.readers); });
+    if (later && later->empty()) return nodes_[source].order = nodes_[reader].order, true;
+    auto earlier = between(reader, source, [](Node& node) -> auto& { return node.sources; });
+    if (earlier && earlier->empty()) return nodes_[reader].order = nodes_[source].order, true;
+    if (!later || !earlier) return false;
+
+    const auto by_order = [&](int a, int b) { return nodes_[a].order < nodes_[b].order; };
+    llvm::sort(*earlier, by_order);
+    llvm::sort(*later, by_order);
+    llvm::SmallVector<int> moved = *earlier;
+    moved.append({source, reader});
+    moved.append(*later);
+    auto places = llvm::map_to_vector(moved, [&](int id) { return nodes_[id].order; });
+    llvm::sort(places);
+    for (auto [id, place] : llvm::zip(moved, places)) nodes_[id].order = place;
+    return true;
+  }
+
+  void merge(int source, int reader) {
+    const int64_t rows = std::gcd(nodes_[source].readers[reader].rows,
+                                  std::gcd(nodes_[source].rows, nodes_[reader].rows));
+    const auto is_plain_loop = [&](int id) {
+      return nodes_[id].run != 0 && destinations_of(nodes_[id].ops[0]).empty();
+    };
+    const bool is_one_loop =
+        nodes_[source].readers[reader].identity && is_plain_loop(source) && is_plain_loop(reader);
+    nodes_[source].readers.erase(reader);
+    nodes_[reader].sources.erase(source);
+    const auto degree = [&](int id) {
+      return nodes_[id].readers.size() + nodes_[id].sources.size();
+    };
+    const auto [gone_id, kept_id] =
+        std::minmax({source, reader}, [&](int a, int b) { return degree(a) < degree(b); });
+    Node &kept = nodes_[kept_id], &gone = nodes_[gone_id];
+    for (const auto& [id, edge] : gone.readers) {
+      kept.readers[id].include(edge);
+      nodes_[id].sources.erase(gone_id);
+      nodes_[id].sources.insert(kept_id);
+    }
+    for (int id : gone.sources) {
+      const Edge edge = nodes_[id].readers.lookup(gone_id);
+      nodes_[id].readers.erase(gone_id);
+      nodes_[id].readers[kept_id].include(edge);
+      kept.sources.insert(id);
+    }
+    llvm::append_range(kept.ops, gone.ops);
+    llvm::append_range(kept.groups, gone.groups);
+    kept.run = is_one_loop ? std::gcd(kept.run, gone.run) : 0;
+    kept.mergeable &= gone.mergeable;
+    kept.rows = rows;
+    kept.work += gone.work;
+    kept.bytes += gone.bytes;
+    gone = Node();
+    gone.merged_into = kept_id;
+  }
+
+  const FusionRoots& roots_;
+  std::vector<Node> nodes_;
+  llvm::DenseMap<Operation*, int> ids_;
+  llvm::DenseMap<Value, llvm::SmallVector<int>> readers_;  // So far, of each buffer.
+  std::vector<Candidate> candidates_;
+  int last_effect_ = -1;
+};
+
+}  // namespace
+
+std::vector<Cluster> cluster_roots(const FusionRoots& roots, const Options& options) {
+  KernelGraph graph(roots);
+  if (options.fusion) graph.merge_all();
+  if (options.fusion && !options.onednn) graph.attach_epilogues();
+  return graph.clusters();
+}
+
+}  // namespace weft

@@ -1,0 +1,25 @@
+// The second half of fusion: which roots share a kernel.
+
+#ifndef WEFT_PASSES_KERNEL_GRAPH_H_
+#define WEFT_PASSES_KERNEL_GRAPH_H_
+
+#include <vector>
+
+#include "weft/passes/fusion_roots.h"
+#include "weft/runtime/options.h"
+
+namespace weft {
+
+// The roots of one kernel, or a single op that stays as it is.
+struct Cluster {
+  std::vector<mlir::Operation*> ops;  // In the block's order.
+  bool is_kernel;
+  int64_t rows;
+};
+
+// In an order in which they can run. Without fusion, each root is a kernel.
+std::vector<Cluster> cluster_roots(const FusionRoots& roots, const Options& options);
+
+}  // namespace weft
+
+#endif  // WEFT_PASSES_KERNEL_GRAPH_H_

@@ -1,0 +1,112 @@
+// Gives every dot_general the one form that kernels know: [batch..., m, k] or [batch..., k, m], by
+// [batch..., k, n]. The transposes and reshapes that this adds are views, and mostly become
+// strides. A product with a vector reads each element once, so it becomes a reduction, which fuses.
+
+#include "weft/ir/builder.h"
+#include "weft/passes/passes.h"
+#include "weft/passes/views.h"
+
+namespace weft {
+namespace {
+
+using ir::dim_range;
+using ir::Dims;
+using ir::DimsRef;
+using ir::join;
+using ir::pick;
+using mlir::Value;
+
+struct Factor {
+  Factor(Value value, DimsRef batch, DimsRef contracted)
+      : value(value),
+        batch(batch),
+        contracted(contracted),
+        free(ir::other_dims(ir::rank_of(value), batch, contracted)) {}
+
+  Dims sizes(DimsRef dims) const { return pick(shape_of(value), dims); }
+  int64_t size(DimsRef dims) const { return product(sizes(dims)); }
+
+  // The last dimension that is wider than one, or -1.
+  int64_t last_of(DimsRef dims) const {
+    int64_t last = -1;
+    for (int64_t d : dims) {
+      if (shape_of(value)[d] != 1) last = std::max(last, d);
+    }
+    return last;
+  }
+
+  Value as_matrix(ir::Builder& b, DimsRef rows, DimsRef columns) const {
+    return b.reshape(b.transpose(value, join(batch, rows, columns)),
+                     join(sizes(batch), {size(rows), size(columns)}));
+  }
+
+  Value value;
+  Dims batch, contracted, free;
+};
+
+// [batch..., the matrix's free dimensions...]
+Value times_vector(ir::Builder& b, const Factor& matrix, const Factor& vector) {
+  const Dims shared = join(vector.batch, vector.contracted);
+  const Value line =
+      b.reshape(b.transpose(vector.value, join(shared, vector.free)), vector.sizes(shared));
+  const Value spread =
+      b.broadcast_in_dim(line, shape_of(matrix.value), join(matrix.batch, matrix.contracted));
+  const Value sum = b.sum(b.mul(matrix.value, spread), matrix.contracted);
+  const Dims kept = ir::other_dims(ir::rank_of(matrix.value), matrix.contracted);
+  return b.transpose(
+      sum, llvm::map_to_vector(join(matrix.batch, matrix.free), [&](int64_t d) -> int64_t {
+        return llvm::find(kept, d) - kept.begin();
+      }));
+}
+
+// [batch..., lhs's free dimensions..., rhs's free dimensions...]
+Value multiply(ir::Builder& b, const Factor& lhs, const Factor& rhs) {
+  const int64_t rank = lhs.batch.size();
+  const bool transposed = lhs.last_of(lhs.free) > lhs.last_of(lhs.contracted);
+  const Value left = transposed ? lhs.as_matrix(b, lhs.contracted, lhs.free)
+                                : lhs.as_matrix(b, lhs.free, lhs.contracted);
+  const Value result =
+      b.dot_general(left, rhs.as_matrix(b, rhs.contracted, rhs.free), dim_range(0, rank),
+                    dim_range(0, rank), {transposed ? rank : rank + 1}, {rank});
+  return b.reshape(result, join(lhs.sizes(lhs.batch), lhs.sizes(lhs.free), rhs.sizes(rhs.free)));
+}
+
+// Whether the result is only ever read with one of the left operand's dimensions innermost.
+bool is_read_transposed(stablehlo::DotGeneralOp op, const Factor& lhs) {
+  auto reader = op->hasOneUse() ? dyn_cast<stablehlo::TransposeOp>(*op->user_begin()) : nullptr;
+  if (!reader) return false;
+  for (int64_t d : llvm::reverse(reader.getPermutation())) {
+    if (shape_of(op)[d] != 1)
+      return d >= lhs.batch.size() && d < lhs.batch.size() + lhs.free.size();
+  }
+  return false;
+}
+
+Value lower(stablehlo::DotGeneralOp op) {
+  ir::Builder b(op);
+  const auto numbers = op.getDotDimensionNumbers();
+  const Factor lhs(op.getLhs(), numbers.getLhsBatchingDimensions(),
+                   numbers.getLhsContractingDimensions());
+  const Factor rhs(op.getRhs(), numbers.getRhsBatchingDimensions(),
+                   numbers.getRhsContractingDimensions());
+  if (rhs.size(rhs.free) == 1) return b.reshape(times_vector(b, lhs, rhs), shape_of(op));
+  if (lhs.size(lhs.free) == 1) return b.reshape(times_vector(b, rhs, lhs), shape_of(op));
+  if (!is_read_transposed(op, lhs)) return multiply(b, lhs, rhs);
+  // (A B)' = B' A'. The transpose that this adds cancels the reader's.
+  const int64_t rank = lhs.batch.size(), middle = rank + rhs.free.size();
+  return b.transpose(
+      multiply(b, rhs, lhs),
+      join(dim_range(0, rank), dim_range(middle, ir::rank_of(op)), dim_range(rank, middle)));
+}
+
+}  // namespace
+
+mlir::LogicalResult lower_dots(mlir::ModuleOp module, const Options&) {
+  module.walk([](stablehlo::DotGeneralOp op) {
+    op.getResult().replaceAllUsesWith(lower(op));
+    op.erase();
+  });
+  return mlir::success();
+}
+
+}  // namespace weft

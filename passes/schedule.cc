@@ -1,0 +1,147 @@
+// Orders each block's kernels to keep memory low and caches warm: a kernel that frees as much as it
+// allocates runs as soon as it can, so an optimizer's update follows its gradient. One that could
+// overwrite a buffer waits for that buffer's other readers. Assumes `fuse` has run.
+
+#include <set>
+
+#include "mlir/Transforms/RegionUtils.h"
+
+#include "weft/passes/passes.h"
+#include "weft/passes/stages.h"
+
+namespace weft {
+namespace {
+
+using mlir::Operation;
+using mlir::Value;
+
+// A loop's carry, or a donated argument.
+bool is_writable_argument(Value value) {
+  const auto argument = dyn_cast<mlir::BlockArgument>(value);
+  if (!argument) return false;
+  auto function = dyn_cast<mlir::func::FuncOp>(argument.getOwner()->getParentOp());
+  return !function || ir::is_donated(function, argument.getArgNumber());
+}
+
+llvm::SmallVector<Value> buffers_to_overwrite(Operation* op) {
+  if (isa<stablehlo::WhileOp>(op)) return llvm::map_to_vector(op->getOperands(), strip_reshapes);
+  auto fusion = dyn_cast<ir::FusionOp>(op);
+  if (!fusion) return {};
+  const InPlaceRules rules(fusion);
+  llvm::SmallVector<Value> buffers;
+  for (mlir::OpResult result : op->getResults()) {
+    const int number = result.getResultNumber();
+    const bool is_returned = llvm::is_contained(result.getUsers(), op->getBlock()->getTerminator());
+    for (auto [i, operand] : llvm::enumerate(op->getOperands())) {
+      const Value buffer = strip_reshapes(operand);
+      if (rules.destination_of(number) == i ||
+          (is_returned && is_writable_argument(buffer) && rules.allows(i, number))) {
+        buffers.push_back(buffer);
+      }
+    }
+  }
+  return buffers;
+}
+
+class Scheduler {
+ public:
+  explicit Scheduler(mlir::Block& block) : block_(block) {
+    llvm::DenseMap<Operation*, int> ids;
+    int last_effect = -1;
+    for (Operation& op : block) {
+      const int id = ids[&op] = nodes_.size();
+      Node& node = nodes_.emplace_back(Node{&op, buffers_to_overwrite(&op)});
+      llvm::SetVector<Value> inputs(op.operand_begin(), op.operand_end());
+      mlir::getUsedValuesDefinedAbove(op.getRegions(), inputs);
+      const auto wait_for = [&](int source) {
+        nodes_[source].readers.push_back(id);
+        ++node.waiting;
+      };
+      for (Value input : inputs) {
+        if (const auto source = ids.find(input.getDefiningOp()); source != ids.end())
+          wait_for(source->second);
+        if (!isa<stablehlo::ReshapeOp>(op)) node.reads.insert(strip_reshapes(input));
+      }
+      for (Value buffer : node.reads) unscheduled_readers_[buffer].insert(id);
+      if (mlir::isMemoryEffectFree(&op) || &op == block.getTerminator()) continue;
+      if (last_effect >= 0) wait_for(last_effect);
+      last_effect = id;
+    }
+  }
+
+  void run() {
+    for (size_t id = 0; id < nodes_.size(); ++id) offer(id);
+    while (!ready_.empty()) {
+      const int id = ready_.extract(ready_.begin()).value().second;
+      Node& node = nodes_[id];
+      node.op->moveBefore(block_.getTerminator());
+      for (Value buffer : node.reads) {
+        auto& readers = unscheduled_readers_[buffer];
+        readers.erase(id);
+        if (readers.size() == 1) offer(*readers.begin());
+      }
+      for (int reader : node.readers) {
+        --nodes_[reader].waiting;
+        offer(reader);
+      }
+    }
+  }
+
+ private:
+  enum class Urgency : uint8_t { frees_memory, ordinary, would_force_a_copy };
+
+  struct Node {
+    Operation* op;
+    llvm::SmallVector<Value> overwrites;
+    llvm::SmallSetVector<Value, 4> reads;
+    llvm::SmallVector<int> readers;
+    int waiting = 0;
+    Urgency urgency = Urgency::ordinary;
+  };
+
+  Urgency urgency_of(const Node& node) {
+    // Scalars and the like cost nothing to keep, and much may be waiting for them.
+    constexpr int64_t kNegligibleBytes = 256;
+    const auto is_last_reader = [&](Value buffer) {
+      return unscheduled_readers_[buffer].size() == 1;
+    };
+    if (!llvm::all_of(node.overwrites, is_last_reader)) return Urgency::would_force_a_copy;
+    if (isa<stablehlo::ReshapeOp>(node.op)) return Urgency::frees_memory;
+    int64_t growth = 0;
+    for (Value result : node.op->getResults()) growth += byte_size(result);
+    for (Value buffer : node.reads) {
+      const bool is_ours = buffer.getParentBlock() == &block_ &&
+                           (buffer.getDefiningOp() || is_writable_argument(buffer));
+      if (is_ours && is_last_reader(buffer)) growth -= byte_size(buffer);
+    }
+    return growth <= kNegligibleBytes ? Urgency::frees_memory : Urgency::ordinary;
+  }
+
+  // Puts a node among the ready ones, or ranks it again.
+  void offer(int id) {
+    Node& node = nodes_[id];
+    if (node.waiting > 0 || node.op == block_.getTerminator()) return;
+    ready_.erase({node.urgency, id});
+    node.urgency = urgency_of(node);
+    ready_.insert({node.urgency, id});
+  }
+
+  mlir::Block& block_;
+  std::vector<Node> nodes_;
+  llvm::DenseMap<Value, llvm::SmallDenseSet<int>> unscheduled_readers_;
+  std::set<std::pair<Urgency, int>> ready_;
+};
+
+}  // namespace
+
+mlir::LogicalResult schedule(mlir::ModuleOp module, const Options&) {
+  llvm::SmallVector<mlir::Block*> blocks;
+  module.walk([&](Operation* op) {
+    if (!isa<mlir::func::FuncOp, stablehlo::WhileOp, stablehlo::CaseOp>(op)) return;
+    for (mlir::Region& region : op->getRegions()) blocks.push_back(&region.front());
+  });
+  for (mlir::Block* block : blocks) Scheduler(*block).run();
+  return mlir::success();
+}
+
+}  // namespace weft
