@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_join.h"
 
+#include "weft/backends/cpu/cpu_backend.h"
 #include "weft/backends/reference/reference.h"
 #include "weft/runtime/flags.h"
 #include "weft/runtime/status.h"
@@ -22,6 +23,8 @@ Registry& registry() {
   static Registry& registry = *[] {
     auto* built_in = new Registry;
     built_in->backends["reference"] = reference::make_backend();
+    built_in->backends["thunk"] = make_thunk_backend();
+    built_in->backends["compiled"] = make_compiled_backend();
     return built_in;
   }();
   return registry;

@@ -1,0 +1,35 @@
+// How a fusion runs on a CPU: how many rows it is cut into, how those are shared between threads,
+// and where values wait between stages. All of it follows from shapes, never from the number of
+// threads.
+
+#ifndef WEFT_BACKENDS_CPU_KERNEL_PLAN_H_
+#define WEFT_BACKENDS_CPU_KERNEL_PLAN_H_
+
+#include "weft/backends/cpu/target.h"
+#include "weft/passes/stages.h"
+#include "weft/runtime/options.h"
+
+namespace weft {
+
+struct KernelPlan {
+  KernelPlan(ir::FusionOp fusion, const Target& target, const Options& options);
+
+  ir::FusionOp fusion;
+  const Target& target;
+  const Options& options;
+  std::vector<Stage> stages;
+  int64_t work = 0;
+  int64_t rows = 1;
+  // Each task is a run of rows. With one row and several tasks, each is a part of the only loop.
+  int64_t tasks = 1;
+  // One row of each value that a later stage reads, and that is no result.
+  llvm::DenseMap<mlir::Value, int64_t> scratch_offsets;
+  int64_t scratch_bytes = 0;
+};
+
+// The length of a stage's innermost loop, over all rows.
+int64_t contiguous_run(const Stage& stage);
+
+}  // namespace weft
+
+#endif  // WEFT_BACKENDS_CPU_KERNEL_PLAN_H_

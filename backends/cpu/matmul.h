@@ -1,0 +1,20 @@
+#ifndef WEFT_BACKENDS_CPU_MATMUL_H_
+#define WEFT_BACKENDS_CPU_MATMUL_H_
+
+#include "weft/backends/cpu/kernel_emitter.h"
+
+namespace weft {
+
+// A small matmul of any type, as one stage among others. It reads its operands where they are.
+void emit_matmul(const KernelContext& k, const Stage& stage);
+
+// An index into [batch..., rows, columns].
+Index matrix_index(const KernelContext& k, mlir::Value matrix, const IndexExpr& batch,
+                   const IndexExpr& row, const IndexExpr& column);
+
+// Takes as many vectors as each has lanes, a power of two from four up.
+Values transpose_square(CodeBuilder& b, Values lines);
+
+}  // namespace weft
+
+#endif  // WEFT_BACKENDS_CPU_MATMUL_H_

@@ -1,0 +1,256 @@
+#include "weft/backends/cpu/program_builder.h"
+
+#include <unordered_map>
+
+#include "absl/strings/str_format.h"
+#include "llvm/ADT/StringExtras.h"
+
+#include "weft/backends/cpu/control_flow.h"
+#include "weft/ir/diagnostics.h"
+#include "weft/ir/location.h"
+#include "weft/runtime/memory.h"
+#include "weft/runtime/status.h"
+
+namespace weft {
+namespace {
+
+using mlir::Operation;
+using mlir::OperationEquivalence;
+using mlir::Value;
+
+size_t hash_kernel(ir::FusionOp fusion) {
+  llvm::hash_code hash = llvm::hash_combine_range(fusion->getOperandTypes());
+  fusion.getBody().walk([&](Operation* op) {
+    hash = llvm::hash_combine(
+        hash, OperationEquivalence::computeHash(op, OperationEquivalence::ignoreHashValue,
+                                                OperationEquivalence::ignoreHashValue,
+                                                OperationEquivalence::IgnoreLocations));
+  });
+  return hash;
+}
+
+bool are_equal_kernels(ir::FusionOp a, ir::FusionOp b) {
+  return a.getRows() == b.getRows() &&
+         OperationEquivalence::isRegionEquivalentTo(&a.getBody(), &b.getBody(),
+                                                    OperationEquivalence::IgnoreLocations);
+}
+
+// The ops that tell this kernel from others: "reduce_exponential", "dot_general".
+std::string summary_of(const KernelPlan& plan) {
+  constexpr size_t kMaxNames = 3;
+  llvm::SmallSetVector<llvm::StringRef, kMaxNames> names;
+  for (Operation& op : plan.fusion->getRegion(0).front()) {
+    const bool is_telling =
+        cost_of(&op) > 1 || (op.hasAttr(kStageAttribute) && !is_elementwise(&op));
+    if (is_telling && names.size() < kMaxNames) names.insert(op.getName().stripDialect());
+  }
+  return names.empty() ? plan.stages.back().roots.back()->getName().stripDialect().str()
+                       : llvm::join(names, "_");
+}
+
+KernelInfo info_of(Operation* op, std::string name) {
+  const ir::Origin origin = ir::origin_of(op->getLoc());
+  KernelInfo info{.name = std::move(name), .scope = origin.scope, .backward = origin.is_backward};
+  Value largest = op->getResult(0);
+  for (Value result : op->getResults()) {
+    info.bytes += byte_size(result);
+    if (byte_size(result) > byte_size(largest)) largest = result;
+  }
+  for (Value operand : op->getOperands()) info.bytes += byte_size(operand);
+  info.result = ir::array_type_of(largest).to_string();
+  return info;
+}
+
+class ProgramBuilder {
+ public:
+  ProgramBuilder(const BufferPlan& buffers, ControlFlow control_flow, const Target& target,
+                 const Options& options)
+      : buffers_(buffers), control_flow_(control_flow), target_(target), options_(options) {}
+
+  absl::StatusOr<ProgramOutline> build(mlir::func::FuncOp function) {
+    const ir::Diagnostics diagnostics(function.getContext());
+    WEFT_RETURN_IF_ERROR(diagnostics.status(verify_and_count(function)));
+    program_.signature = buffers_.signature;
+    program_.buffers = buffers_.buffers;
+    program_.stats.temp_bytes = program_.arena_bytes = buffers_.arena_bytes;
+    for (mlir::DenseElementsAttr constant : buffers_.constants) {
+      WEFT_ASSIGN_OR_RETURN(program_.constants.emplace_back(), ir::to_array(constant));
+    }
+    program_.steps = steps_of(function.getBody());
+    // With no loop or conditional left, native code would only hand every step back.
+    if (control_flow_ == ControlFlow::native &&
+        llvm::any_of(program_.steps, [](const Step& step) { return !step.bodies.empty(); })) {
+      program_.entry = "main";
+      functions_.push_back({std::ssize(program_.slots),
+                            [steps = program_.steps, &options = options_](CodeBuilder& b) {
+                              define_entry(b, "main", steps, options);
+                            }});
+    }
+    return ProgramOutline{std::move(program_), std::move(functions_)};
+  }
+
+ private:
+  struct Kernel {
+    KernelPlan plan;
+    std::string symbol;
+  };
+
+  mlir::LogicalResult verify_and_count(mlir::func::FuncOp function) {
+    using namespace stablehlo;
+    const mlir::WalkResult result =
+        function.getBody().walk<mlir::WalkOrder::PreOrder>([&](Operation* op) -> mlir::WalkResult {
+          program_.stats.copies += isa<ir::CopyOp>(op);
+          if (auto fusion = dyn_cast<ir::FusionOp>(op)) {
+            ++program_.stats.kernels;
+            program_.stats.matmuls += llvm::range_size(fusion.getBody().getOps<DotGeneralOp>());
+            return failed(verify_emittable(fusion.getBody())) ? mlir::WalkResult::interrupt()
+                                                              : mlir::WalkResult::skip();
+          }
+          if (isa<WhileOp, CaseOp, ReturnOp, mlir::func::ReturnOp, ConstantOp, ReshapeOp,
+                  ir::CopyOp, ir::EmptyOp>(op)) {
+            return mlir::WalkResult::advance();
+          }
+          return op->emitOpError("cannot be compiled for the CPU");
+        });
+    return mlir::failure(result.wasInterrupted());
+  }
+
+  Step make_step(Step::Kind kind, mlir::ValueRange read, mlir::ValueRange written = {}) {
+    Step step{kind, static_cast<int>(program_.slots.size()), static_cast<int>(read.size()),
+              static_cast<int>(written.size())};
+    for (mlir::ValueRange values : {read, written}) {
+      for (Value value : values) program_.slots.push_back(buffers_.buffer_of(value));
+    }
+    return step;
+  }
+
+  void reserve_scratch(int64_t bytes) {
+    program_.scratch_bytes =
+        std::max<int64_t>(program_.scratch_bytes, llvm::alignTo(bytes, kAlignment));
+  }
+
+  const Kernel& kernel_for(ir::FusionOp fusion) {
+    const size_t hash = hash_kernel(fusion);
+    for (const auto& [unused, kernel] : llvm::make_range(kernels_.equal_range(hash))) {
+      if (are_equal_kernels(kernel->plan.fusion, fusion)) return *kernel;
+    }
+    auto kernel = std::make_shared<Kernel>(Kernel{{fusion, target_, options_}});
+    kernel->symbol = absl::StrCat("k", functions_.size(), "_", summary_of(kernel->plan));
+    reserve_scratch(kernel->plan.scratch_bytes);
+    const int slot_count = fusion->getNumOperands() + fusion->getNumResults();
+    const int64_t size =
+        fusion.getBody().front().getOperations().size() + 8 * kernel->plan.stages.size();
+    functions_.push_back({size, [kernel, slot_count](CodeBuilder& b) {
+                            define_kernel(b, kernel->symbol, slot_count,
+                                          [&](const KernelArguments& arguments) {
+                                            emit_kernel(b, kernel->plan, arguments);
+                                          });
+                          }});
+    return *kernels_.emplace(hash, kernel)->second;
+  }
+
+  Step kernel_step(ir::FusionOp fusion) {
+    const Kernel& kernel = kernel_for(fusion);
+    Step step = make_step(Step::Kind::kernel, fusion->getOperands(), fusion->getResults());
+    step.text = kernel.symbol;
+    step.tasks = kernel.plan.tasks;
+    step.info = info_of(fusion, kernel.symbol);
+    for (auto dot : fusion.getBody().getOps<stablehlo::DotGeneralOp>()) {
+      step.info.flops += 2 * element_count(dot) * MatmulLayout(dot).k;
+    }
+    return step;
+  }
+
+  Step inlined_step(InlinedLoop loop) {
+    const int slot_count = loop.buffer_ids.size();
+    Step step{Step::Kind::kernel, static_cast<int>(program_.slots.size()), 0, slot_count};
+    llvm::append_range(program_.slots, loop.buffer_ids);
+    step.text = absl::StrCat("k", functions_.size(), "_while");
+    step.info = info_of(loop.loop, step.text);
+    reserve_scratch(loop.scratch_bytes);
+    functions_.push_back(
+        {2 * loop.size, [loop = std::move(loop), name = step.text, slot_count](CodeBuilder& b) {
+           define_kernel(b, name, slot_count,
+                         [&](const KernelArguments& arguments) { loop.emit(b, arguments); });
+         }});
+    return step;
+  }
+
+  Step control_step(Step::Kind kind, Value selector, Operation* op) {
+    Step step = make_step(kind, selector);
+    for (mlir::Region& region : op->getRegions()) step.bodies.push_back(steps_of(region));
+    return step;
+  }
+
+  std::vector<Step> steps_of(mlir::Region& region) {
+    std::vector<Step> steps;
+    for (Operation& op : region.front()) {
+      if (auto fusion = dyn_cast<ir::FusionOp>(op)) {
+        steps.push_back(kernel_step(fusion));
+      } else if (isa<ir::CopyOp>(op) && byte_size(op.getResult(0)) > 0) {
+        steps.emplace_back(make_step(Step::Kind::copy, op.getOperands(), op.getResults())).info =
+            info_of(&op, "copy");
+      } else if (auto choice = dyn_cast<stablehlo::CaseOp>(op)) {
+        steps.push_back(control_step(Step::Kind::conditional, choice.getIndex(), choice));
+      } else if (auto loop = dyn_cast<stablehlo::WhileOp>(op)) {
+        std::optional<InlinedLoop> inlined;
+        if (control_flow_ == ControlFlow::native)
+          inlined = InlinedLoop::create(loop, buffers_, target_, options_);
+        steps.push_back(
+            inlined ? inlined_step(*std::move(inlined))
+                    : control_step(Step::Kind::loop, ir::returned_by(loop.getCond())[0], loop));
+      }
+    }
+    return steps;
+  }
+
+  const BufferPlan& buffers_;
+  const ControlFlow control_flow_;
+  const Target& target_;
+  const Options& options_;
+  Program program_;
+  std::vector<PendingFunction> functions_;
+  std::unordered_multimap<size_t, std::shared_ptr<const Kernel>> kernels_;
+};
+
+void describe(const Program& program, const std::vector<Step>& steps, const std::string& indent,
+              std::string& text) {
+  static constexpr const char* kKinds[] = {"kernel", "copy", "while", "case", "print", "check"};
+  for (const Step& step : steps) {
+    const auto buffers = [&](int first, int count) {
+      return absl::StrJoin(llvm::ArrayRef(program.slots).slice(step.first_slot + first, count), " ",
+                           [](std::string* out, int id) { absl::StrAppend(out, "b", id); });
+    };
+    absl::StrAppend(
+        &text, indent,
+        step.kind == Step::Kind::kernel ? step.text : kKinds[static_cast<int>(step.kind)], " (",
+        buffers(0, step.read_slots), ")");
+    if (step.written_slots > 0) {
+      absl::StrAppendFormat(&text, " -> (%s)  %s, %d tasks  %s",
+                            buffers(step.read_slots, step.written_slots), step.info.result,
+                            step.tasks, step.info.scope);
+    }
+    text += "\n";
+    for (const std::vector<Step>& body : step.bodies) {
+      absl::StrAppend(&text, indent, "{\n");
+      describe(program, body, indent + "  ", text);
+      absl::StrAppend(&text, indent, "}\n");
+    }
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<ProgramOutline> outline_program(mlir::func::FuncOp function,
+                                               const BufferPlan& buffers, ControlFlow control_flow,
+                                               const Target& target, const Options& options) {
+  return ProgramBuilder(buffers, control_flow, target, options).build(function);
+}
+
+std::string describe_steps(const Program& program) {
+  std::string text;
+  describe(program, program.steps, "", text);
+  return text;
+}
+
+}  // namespace weft

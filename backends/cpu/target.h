@@ -1,0 +1,27 @@
+#ifndef WEFT_BACKENDS_CPU_TARGET_H_
+#define WEFT_BACKENDS_CPU_TARGET_H_
+
+#include <cstdint>
+#include <string>
+
+#include "weft/runtime/dtype.h"
+
+namespace weft {
+
+// The processor that code is generated for. Kernels know it by these numbers alone.
+struct Target {
+  static const Target& host();
+
+  std::string cpu;  // As LLVM names them.
+  std::string features;
+  int64_t vector_bytes;
+  int64_t vector_registers;
+  int64_t cache_bytes;  // The largest that a core has to itself.
+
+  // Narrower types take as many lanes as f32, which most of them are converted to or from.
+  int64_t lanes(DType dtype = f32) const { return vector_bytes / (size_of(dtype) == 8 ? 8 : 4); }
+};
+
+}  // namespace weft
+
+#endif  // WEFT_BACKENDS_CPU_TARGET_H_
