@@ -8,7 +8,7 @@
 namespace weft {
 
 absl::StatusOr<std::shared_ptr<Executable>> compile(mlir::ModuleOp module, const Options& options) {
-  static const std::string kTransforms[] = {"inline"};
+  static const std::string kTransforms[] = {"inline", "differentiate", "batch"};
   WEFT_ASSIGN_OR_RETURN(const Backend* backend, find_backend(options.runtime));
   WEFT_RETURN_IF_ERROR(ir::main_function(module).status());
   WEFT_ASSIGN_OR_RETURN(Dump dump,

@@ -19,6 +19,28 @@ std::pair<AnyTree, AnyTree> value_and_grad(const TreeFunction& function, AnyTree
 // The function's result, and a map from the cotangents of its first leaves to those of `primals`.
 std::pair<AnyTree, TreeFunction> vjp(const TreeFunction& function, AnyTree primals);
 
+// The function's result and its tangent.
+std::pair<AnyTree, AnyTree> jvp(const TreeFunction& function, AnyTree primals, AnyTree tangents,
+                                SourceLocation where);
+
+// `function` gives its result and its pullback.
+AnyTree custom_vjp(const std::function<std::pair<AnyTree, TreeFunction>(AnyTree)>& function,
+                   AnyTree primals, SourceLocation where);
+
+AnyTree checkpoint(const std::function<AnyTree()>& function, SourceLocation where);
+
+enum class Mode { kForward, kReverse };
+Tensor jacobian(const std::function<Tensor(Tensor)>& function, const Tensor& x, Mode mode,
+                SourceLocation where);
+
+template <typename F>
+auto jacobian_of(F function, Mode mode, SourceLocation where) {
+  return [function = std::move(function), mode, where](const auto& x, const auto&... rest) {
+    return jacobian([&](Tensor at) { return function(std::move(at), rest...); }, Tensor(x), mode,
+                    where);
+  };
+}
+
 // Calls `function` with `args`, of which those at kChosen are replaced by `chosen`.
 template <int... kChosen, typename F, typename Chosen, typename... Args>
 auto call_replacing(const F& function, Chosen chosen, const Args&... args) {
@@ -136,6 +158,65 @@ auto vjp_with_aux(const F& function, const Args&... primals) {
   return std::tuple(std::move(result),
                     detail::typed_pullback<decltype(result), Primals>(std::move(pullback)),
                     std::move(aux));
+}
+
+// {function(primal), its derivative in the direction `tangent`}, by forward mode.
+template <typename F, typename Primal>
+auto jvp(const F& function, const Primal& primal, const detail::TreeOf<Primal>& tangent,
+         SourceLocation where = SourceLocation::current()) {
+  using detail::AnyTree;
+  using Tree = detail::TreeOf<Primal>;
+  using Result = detail::ResultOf<F, Primal>;
+  auto [value, derivative] =
+      detail::jvp([&](AnyTree at) { return AnyTree::of(function(std::move(at).take<Tree>())); },
+                  AnyTree::of(Tree(primal)), AnyTree::of(tangent), where);
+  return std::pair(std::move(value).template take<Result>(),
+                   std::move(derivative).template take<Result>());
+}
+
+// The derivative of a function from a tensor x to a tensor y, with y's axes and then x's. Further
+// arguments are passed through. Reverse mode costs a pass for each element of y, and forward mode
+// one for each of x; the passes are batched.
+template <typename F>
+auto jacobian(F function, SourceLocation where = SourceLocation::current()) {
+  return detail::jacobian_of(std::move(function), detail::Mode::kReverse, where);
+}
+template <typename F>
+auto forward_jacobian(F function, SourceLocation where = SourceLocation::current()) {
+  return detail::jacobian_of(std::move(function), detail::Mode::kForward, where);
+}
+template <typename F>
+auto hessian(F function, SourceLocation where = SourceLocation::current()) {
+  return forward_jacobian(jacobian(std::move(function), where), where);
+}
+
+// A function with a derivative of the user's own. `function` returns {result, pullback}, where the
+// pullback maps a cotangent of the result to one for the only argument, or to a tuple of them.
+template <typename F>
+auto custom_vjp(F function, SourceLocation where = SourceLocation::current()) {
+  return [function = std::move(function), where]<typename... Args>(const Args&... args) {
+    using detail::AnyTree;
+    using Primals = std::tuple<detail::TreeOf<Args>...>;
+    using Result = std::decay_t<std::tuple_element_t<0, detail::ResultOf<F, Args...>>>;
+    auto forward = [&](AnyTree primals) {
+      auto both = std::apply(function, std::move(primals).take<Primals>());
+      detail::TreeFunction pullback = [rule = std::get<1>(both)](AnyTree cotangent) {
+        return AnyTree::of(Primals(rule(std::move(cotangent).take<Result>())));
+      };
+      return std::pair(AnyTree::of<Result>(std::get<0>(both)), std::move(pullback));
+    };
+    return detail::custom_vjp(forward, AnyTree::of(Primals(args...)), where)
+        .template take<Result>();
+  };
+}
+
+// The same function, whose gradient runs it again instead of keeping the values inside it.
+template <typename F>
+auto checkpoint(F function, SourceLocation where = SourceLocation::current()) {
+  return [function = std::move(function), where](const auto&... args) {
+    return detail::checkpoint([&] { return detail::AnyTree::of(function(args...)); }, where)
+        .template take<std::decay_t<decltype(function(args...))>>();
+  };
 }
 
 }  // namespace weft

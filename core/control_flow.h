@@ -1,4 +1,5 @@
-// Loops and branches on traced values. Each body is traced once, and may capture any tensor.
+// Loops and branches on traced values. A body is traced, not run step by step, and may capture
+// any tensor.
 
 #ifndef WEFT_CORE_CONTROL_FLOW_H_
 #define WEFT_CORE_CONTROL_FLOW_H_
@@ -115,6 +116,14 @@ auto switch_case(const Operand& index, const First& first, const Rest&... rest) 
                              {detail::branch<Result>(first), detail::branch<Result>(rest)...})
       .template take<Result>();
 }
+
+// Writes a line to standard error each time the program gets here, with each {} in `format`
+// replaced by a tensor.
+void debug_print(std::string_view format, const std::vector<Operand>& tensors = {},
+                 SourceLocation where = SourceLocation::current());
+
+// Makes the program's call throw `message`, unless every element of `predicate` is true.
+void check_that(const Operand& predicate, std::string_view message);
 
 }  // namespace weft
 

@@ -7,10 +7,12 @@
 #include "weft/core/control_flow.h"
 #include "weft/core/jit.h"
 #include "weft/core/ops.h"
+#include "weft/core/program.h"
 #include "weft/core/random.h"
 #include "weft/core/save.h"
 #include "weft/core/scope.h"
 #include "weft/core/tensor.h"
 #include "weft/core/tree.h"
+#include "weft/core/vmap.h"
 
 #endif  // WEFT_CORE_CORE_H_

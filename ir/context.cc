@@ -5,6 +5,7 @@
 namespace weft::ir {
 
 void add_kernel_ops(WeftDialect& dialect);
+void add_transform_ops(WeftDialect& dialect);
 
 std::unique_ptr<mlir::MLIRContext> make_context() {
   auto context = std::make_unique<mlir::MLIRContext>(mlir::MLIRContext::Threading::DISABLED);
@@ -14,6 +15,7 @@ std::unique_ptr<mlir::MLIRContext> make_context() {
   // Each further file of weft ops joins through a function that calls dialect.add_ops<...>().
   WeftDialect& dialect = *context->getOrLoadDialect<WeftDialect>();
   add_kernel_ops(dialect);
+  add_transform_ops(dialect);
   return context;
 }
 

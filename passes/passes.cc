@@ -8,21 +8,29 @@
 namespace weft {
 
 // Declared here rather than in the header, so that a new pass recompiles nothing else.
+PassFunction batch_lanes;
+PassFunction differentiate;
 PassFunction expand;
-PassFunction inline_calls;
-PassFunction lower_scans;
-PassFunction simplify_ops;
-PassFunction lower_dots;
-PassFunction split_reductions;
 PassFunction fuse;
-PassFunction schedule;
+PassFunction inline_calls;
+PassFunction inline_composites;
 PassFunction insert_copies;
+PassFunction lower_dots;
+PassFunction lower_scans;
+PassFunction raise_loops;
+PassFunction schedule;
+PassFunction simplify_ops;
+PassFunction split_reductions;
 
 namespace {
 
 constexpr Pass kPasses[] = {
     {"expand", expand, "rewrite the ops that kernels do not implement"},
     {"inline", inline_calls, "replace calls and fusions by their bodies"},
+    {"inline-composites", inline_composites, "replace composites by their decompositions"},
+    {"differentiate", differentiate, "build the derivatives that pullback and pushforward ask for"},
+    {"batch", batch_lanes, "replace each vmap by ops on all lanes at once"},
+    {"raise-loops", raise_loops, "turn counted while loops into scans"},
     {"lower-scan", lower_scans, "turn scans into while loops over dynamic slices"},
     {"simplify", simplify_ops, "apply local rewrites, and remove common and dead expressions"},
     {"lower-dots", lower_dots, "give every contraction the form of a batched matmul"},

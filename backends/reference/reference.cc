@@ -10,7 +10,9 @@
 #include "weft/ir/location.h"
 #include "weft/ir/ops.h"
 #include "weft/ir/parse.h"
+#include "weft/ir/transform_ops.h"
 #include "weft/ir/types.h"
+#include "weft/runtime/print.h"
 #include "weft/runtime/status.h"
 
 namespace weft::reference {
@@ -123,6 +125,21 @@ absl::Status run_scan(const Call& call, size_t carry_count, int64_t length, bool
   return absl::OkStatus();
 }
 
+Kernel print_kernel(ir::PrintOp op) {
+  return [format = op.getFormat().str()](const Call& call) {
+    std::vector<Array> arrays;
+    for (Slot slot : call.step.inputs) arrays.push_back(call.frame[slot]);
+    print_line(format, arrays);
+    return absl::OkStatus();
+  };
+}
+
+Kernel check_kernel(ir::CheckOp op) {
+  return [message = op.getMessage().str()](const Call& call) {
+    return load_bits(call.in(), 0) ? absl::OkStatus() : absl::FailedPreconditionError(message);
+  };
+}
+
 Kernel control_kernel(mlir::Operation* op) {
   using namespace stablehlo;
   return llvm::TypeSwitch<mlir::Operation*, Kernel>(op)
@@ -130,6 +147,8 @@ Kernel control_kernel(mlir::Operation* op) {
           [](mlir::Operation*) { return run_identity; })
       .Case<mlir::func::CallOp, CompositeOp, ir::FusionOp>(
           [](mlir::Operation*) { return run_call; })
+      .Case(print_kernel)
+      .Case(check_kernel)
       .Case([](IfOp) { return run_if; })
       .Case([](CaseOp) { return run_case; })
       .Case([](WhileOp) { return run_while; })

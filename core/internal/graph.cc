@@ -1,0 +1,166 @@
+#include "weft/core/internal/graph.h"
+
+#include <list>
+#include <mutex>
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/BLAKE3.h"
+
+#include "weft/backends/compile.h"
+#include "weft/core/internal/trace.h"
+#include "weft/ir/expr.h"
+#include "weft/ir/transform_ops.h"
+#include "weft/passes/passes.h"
+
+namespace weft::detail {
+namespace {
+
+using GraphHash = llvm::BLAKE3Result<>;
+
+// Of the ops, types and attributes, but not of the locations.
+GraphHash hash_of(mlir::ModuleOp module) {
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  module->print(stream, mlir::OpPrintingFlags().assumeVerified());
+  return llvm::BLAKE3::hash(llvm::arrayRefFromStringRef(text));
+}
+
+// The executables that were used last, so that tracing a known graph again compiles nothing.
+class ExecutableCache {
+ public:
+  static ExecutableCache& instance() {
+    static auto* cache = new ExecutableCache;
+    return *cache;
+  }
+
+  std::shared_ptr<const Executable> find(const GraphHash& hash, const Options& options) {
+    const std::lock_guard lock(mutex_);
+    const auto found = llvm::find_if(entries_, [&](const Entry& entry) {
+      return entry.hash == hash && entry.options == options;
+    });
+    if (found == entries_.end()) return nullptr;
+    entries_.splice(entries_.begin(), entries_, found);
+    return found->executable;
+  }
+
+  void insert(const GraphHash& hash, const Options& options,
+              std::shared_ptr<const Executable> executable) {
+    const std::lock_guard lock(mutex_);
+    entries_.push_front({hash, options, std::move(executable)});
+    temp_bytes_ += entries_.front().executable->stats().temp_bytes;
+    while (entries_.size() > kMaxEntries || (entries_.size() > 1 && temp_bytes_ > kMaxTempBytes)) {
+      temp_bytes_ -= entries_.back().executable->stats().temp_bytes;
+      entries_.pop_back();
+    }
+  }
+
+ private:
+  // An executable keeps its code, and the arena of its last call.
+  static constexpr size_t kMaxEntries = 256;
+  static constexpr int64_t kMaxTempBytes = int64_t{1} << 30;
+
+  struct Entry {
+    GraphHash hash;
+    Options options;
+    std::shared_ptr<const Executable> executable;
+  };
+
+  std::mutex mutex_;
+  std::list<Entry> entries_;
+  int64_t temp_bytes_ = 0;
+};
+
+void embed_captured(mlir::func::FuncOp main, const Tensors& captured) {
+  ir::Builder builder(&main.front().front());
+  for (const Tensor& tensor : llvm::reverse(captured)) {
+    const unsigned last = main.getNumArguments() - 1;
+    main.getArgument(last).replaceAllUsesWith(builder.constant(array_of(tensor)));
+    (void)main.eraseArgument(last);
+  }
+}
+
+// A gather of one element at each position that the view shows.
+mlir::Value windows_as_gather(ir::WindowsOp op) {
+  ir::Builder b(op);
+  const ir::DimsRef shape = ir::shape_of(op), source = ir::shape_of(op.getOperand());
+  mlir::Value position = b.full(i64, shape, 0);
+  if (ir::element_count(op) == 0) return b.zeros_like(op);
+  for (size_t d = 0; d < source.size(); ++d) {
+    const ir::Expr window(b, b.iota(i64, shape, d)),
+        within(b, b.iota(i64, shape, source.size() + d));
+    position = window.with(position) * source[d] + window * op.getWindowStrides()[d] +
+               within * op.getWindowDilations()[d];
+  }
+  const ir::Dims first = {0};
+  const auto numbers = stablehlo::GatherDimensionNumbersAttr::get(b.getContext(), {}, first, {}, {},
+                                                                  first, shape.size());
+  return b.gather(b.reshape(op.getOperand(), ir::product(source)), position, numbers, 1);
+}
+
+// Rewrites what weft's passes leave of its own dialect.
+void remove_weft_ops(mlir::ModuleOp module) {
+  module.walk([](mlir::Operation* op) {
+    op->removeDiscardableAttr(ir::kMaxSteps);
+    if (llvm::isa<ir::EmptyOp>(op)) {
+      op->getResult(0).replaceAllUsesWith(ir::Builder(op).zeros_like(op->getResult(0)));
+    } else if (llvm::isa<ir::CopyOp>(op)) {
+      op->replaceAllUsesWith(op->getOperands());
+    } else if (auto view = llvm::dyn_cast<ir::WindowsOp>(op)) {
+      view.replaceAllUsesWith(windows_as_gather(view));
+    } else if (!llvm::isa<ir::PrintOp, ir::CheckOp>(op)) {
+      return;
+    }
+    op->erase();
+  });
+}
+
+}  // namespace
+
+Graph::Graph(std::span<const Parameter> parameters, TensorFunction function)
+    : trace_(std::make_unique<Trace>(parameters, function)) {}
+
+Graph::~Graph() = default;
+
+CompiledGraph Graph::compile(const Options& options) && {
+  CompiledGraph compiled{.closure = trace_->closure()};
+  const GraphHash hash = options.cache ? hash_of(trace_->module()) : GraphHash();
+  if (options.cache) compiled.executable = ExecutableCache::instance().find(hash, options);
+  compiled.was_cached = compiled.executable != nullptr;
+  if (compiled.was_cached) return compiled;
+  fail_if_error(ir::verify(trace_->module()));
+  compiled.executable = value_or_fail(weft::compile(trace_->module(), options));
+  if (options.cache) ExecutableCache::instance().insert(hash, options, compiled.executable);
+  return compiled;
+}
+
+StoredGraph Graph::store() const {
+  return {ir::to_text(trace_->module(), /*with_locations=*/true), trace_->closure()};
+}
+
+std::string Graph::to_stablehlo() && {
+  embed_captured(trace_->main(), trace_->closure().captured);
+  fail_if_error(ir::verify(trace_->module()));
+  const std::string passes[] = {"differentiate", "batch", "lower-scan"};
+  fail_if_error(run_passes(trace_->module(), passes, Options()));
+  remove_weft_ops(trace_->module());
+  return ir::to_text(trace_->module(), /*with_locations=*/true);
+}
+
+Tensors StoredGraph::inline_call(const Tensors& operands) const {
+  Trace& trace = Trace::current();
+  ir::Values arguments = trace.values_of(operands);
+  arguments.append(trace.values_of(closure.captured));
+  ir::Builder& builder = trace.builder();
+  const ir::OwningModule module = value_or_fail(ir::parse_program(builder.getContext(), text));
+  mlir::func::FuncOp main = value_or_fail(ir::main_function(*module));
+  main.walk([&](mlir::Operation* op) {
+    op->setLoc(mlir::CallSiteLoc::get(op->getLoc(), builder.getLoc()));
+  });
+  Tensors results;
+  for (mlir::Value value : builder.inline_region(main.getBody(), arguments)) {
+    results.push_back(trace.wrap(value, closure.weak_results[results.size()]));
+  }
+  return results;
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,70 @@
+// From a function over tensors to a graph, and from a graph to something that runs.
+
+#ifndef WEFT_CORE_INTERNAL_GRAPH_H_
+#define WEFT_CORE_INTERNAL_GRAPH_H_
+
+#include "weft/core/internal/op.h"
+#include "weft/core/jit.h"
+#include "weft/runtime/executable.h"
+
+namespace weft::detail {
+
+struct Parameter {
+  ArrayType type;
+  bool weak = false;
+  bool donated = false;
+  std::optional<Number> number;  // Only to check that it fits where it is converted.
+};
+
+// Describes a tensor; throws if it has escaped from a trace.
+Parameter parameter_for(const Tensor& tensor);
+
+// What a graph's @main needs besides its parameters, and what its types leave unsaid.
+struct Closure {
+  Tensors captured;  // Concrete. They follow the parameters.
+  std::vector<bool> weak_results;
+};
+
+struct CompiledGraph {
+  // `arguments` are for the parameters. Those that the program overwrites are moved out.
+  absl::StatusOr<Tensors> run(std::vector<Array>& arguments) const;
+  // Throws on failure.
+  Tensors operator()(const Tensors& operands) const;
+
+  std::shared_ptr<const Executable> executable;
+  Closure closure;
+  bool was_cached = false;
+};
+
+// A graph as text, which outlives its MLIR context and can be traced into another.
+struct StoredGraph {
+  // Adds the graph's ops to the current trace.
+  Tensors inline_call(const Tensors& operands) const;
+
+  std::string text;
+  Closure closure;
+};
+
+class Trace;
+
+class Graph {
+ public:
+  // Starts a trace of its own, whatever this thread was doing.
+  Graph(std::span<const Parameter> parameters, TensorFunction function);
+  ~Graph();
+
+  CompiledGraph compile(const Options& options) &&;
+  StoredGraph store() const;
+  // Plain StableHLO, with the captured tensors as constants.
+  std::string to_stablehlo() &&;
+
+ private:
+  std::unique_ptr<Trace> trace_;
+};
+
+// Forgets the one-op programs, which were compiled with the previous default options.
+void clear_op_programs();
+
+}  // namespace weft::detail
+
+#endif  // WEFT_CORE_INTERNAL_GRAPH_H_

@@ -1,0 +1,53 @@
+// What a Tensor points to. Nothing under core/internal is part of the public API.
+
+#ifndef WEFT_CORE_INTERNAL_TENSOR_IMPL_H_
+#define WEFT_CORE_INTERNAL_TENSOR_IMPL_H_
+
+#include "weft/core/tensor.h"
+#include "weft/runtime/array.h"
+
+namespace weft::detail {
+
+using Tensors = std::vector<Tensor>;
+
+struct TensorImpl {
+  struct Traced {
+    ArrayType type;
+    const void* value;  // An mlir::Value.
+    uint64_t frame;     // The function body in which it is valid.
+    SourceLocation where;
+  };
+
+  Array array;  // Unless it is traced.
+  std::optional<Traced> traced;
+  bool weak = false;
+  // The C++ number that it stands for. A literal enters a trace as a constant, not as an operand.
+  std::optional<Number> number;
+  bool literal = false;
+
+  const ArrayType& type() const { return traced ? traced->type : array.type(); }
+
+  static Tensor make(TensorImpl impl) {
+    Tensor tensor;
+    tensor.impl_ = std::make_shared<TensorImpl>(std::move(impl));
+    return tensor;
+  }
+  // Throws if the tensor holds nothing.
+  static const TensorImpl& of(const Tensor& tensor);
+  // The array, for the tensor's last handle to take away; otherwise null.
+  static Array* exclusive_array(Tensor& tensor) {
+    return tensor.impl_.use_count() == 1 ? &tensor.impl_->array : nullptr;
+  }
+};
+
+inline const ArrayType& type_of(const Tensor& tensor) { return TensorImpl::of(tensor).type(); }
+// Throws if the tensor is traced.
+const Array& array_of(const Tensor& tensor);
+Tensor literal(Number number);
+Tensor with_weakness(const Tensor& tensor, bool weak);
+// Fills an array on the host. `number` is not a float if `dtype` is an integer.
+Tensor filled(ArrayType type, Number number);
+
+}  // namespace weft::detail
+
+#endif  // WEFT_CORE_INTERNAL_TENSOR_IMPL_H_

@@ -1,0 +1,278 @@
+#include "weft/core/jit.h"
+
+#include <algorithm>
+#include <chrono>
+#include <mutex>
+
+#include "weft/core/internal/graph.h"
+#include "weft/runtime/flags.h"
+#include "weft/runtime/status.h"
+
+namespace weft {
+namespace {
+
+struct DefaultOptions {
+  std::mutex mutex;
+  std::optional<Options> options;
+};
+
+DefaultOptions& defaults() {
+  static auto* instance = new DefaultOptions;
+  return *instance;
+}
+
+}  // namespace
+
+Options default_options() {
+  const std::lock_guard lock(defaults().mutex);
+  if (!defaults().options) defaults().options = value_or_throw(options_from_environment());
+  return *defaults().options;
+}
+
+void set_default_options(const Options& options) {
+  {
+    const std::lock_guard lock(defaults().mutex);
+    defaults().options = options;
+  }
+  detail::clear_op_programs();
+}
+
+namespace detail {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+double seconds(Clock::duration duration) { return std::chrono::duration<double>(duration).count(); }
+
+// "argument 0" or "argument 0 (blocks.3.w)".
+std::string describe_leaf(const JitCall& call, size_t leaf) {
+  const std::string name = call.leaf_names()[leaf];
+  const size_t dot = name.find('.');
+  if (dot == name.npos) return "argument " + name;
+  return absl::StrCat("argument ", name.substr(0, dot), " (", name.substr(dot + 1), ")");
+}
+
+void check_arguments(const JitCall& call) {
+  for (size_t i = 0; i < call.flat.leaves.size(); ++i) {
+    const Tensor& leaf = *call.flat.leaves[i];
+    if (!leaf.has_value()) {
+      fail(describe_leaf(call, i),
+           " holds nothing: it was never assigned, or was donated by a move");
+    }
+    check_not_escaped(leaf);
+  }
+}
+
+std::vector<Parameter> parameters_of(const JitCall& call) {
+  std::vector<Parameter> parameters;
+  for (const JitCall::Argument& argument : call.arguments) {
+    while (parameters.size() < argument.leaves_end) {
+      parameters.push_back(parameter_for(*call.flat.leaves[parameters.size()]));
+      parameters.back().donated = argument.moved;
+    }
+  }
+  return parameters;
+}
+
+// Everything about a call on which its trace depends.
+class CallSignature {
+ public:
+  explicit CallSignature(const JitCall& call)
+      : types_(call.types),
+        structure_(call.flat.structure),
+        arguments_(call.arguments),
+        parameters_(parameters_of(call)) {
+    for (const StaticValue& value : call.statics) statics_.push_back(value.copy(value.value));
+  }
+
+  const std::vector<Parameter>& parameters() const { return parameters_; }
+
+  bool matches(const JitCall& call) const {
+    return same_structure(call) && call.arguments == arguments_ && !changed_static(call) &&
+           !changed_leaf(call);
+  }
+
+  // For a call that does not match.
+  std::string difference(const JitCall& call) const {
+    if (call.types != types_) return "the arguments' C++ types changed";
+    if (!same_structure(call))
+      return "an argument's structure changed (a length, a key or a plain field)";
+    if (const auto index = changed_static(call))
+      return absl::StrCat("static_arg ", *index, " changed");
+    if (const auto index = changed_leaf(call)) {
+      const Parameter& before = parameters_[*index];
+      const Tensor& now = *call.flat.leaves[*index];
+      return absl::StrCat(describe_leaf(call, *index), " changed from ", before.weak ? "weak " : "",
+                          before.type.to_string(), " to ", now.is_weak() ? "weak " : "",
+                          type_string(now));
+    }
+    const auto changed = std::ranges::mismatch(call.arguments, arguments_).in1;
+    return absl::StrCat("argument ", changed - call.arguments.begin(),
+                        changed->moved ? " is moved, and was not" : " is not moved, and was");
+  }
+
+ private:
+  bool same_structure(const JitCall& call) const {
+    return call.types == types_ && call.flat.structure == structure_;
+  }
+
+  std::optional<size_t> changed_static(const JitCall& call) const {
+    for (size_t i = 0; i < statics_.size(); ++i) {
+      if (!call.statics[i].equals(call.statics[i].value, statics_[i].get())) return i;
+    }
+    return std::nullopt;
+  }
+
+  std::optional<size_t> changed_leaf(const JitCall& call) const {
+    for (size_t i = 0; i < parameters_.size(); ++i) {
+      const TensorImpl& leaf = TensorImpl::of(*call.flat.leaves[i]);
+      if (leaf.weak != parameters_[i].weak || leaf.type() != parameters_[i].type) return i;
+    }
+    return std::nullopt;
+  }
+
+  const void* types_;
+  std::string structure_;
+  std::vector<JitCall::Argument> arguments_;
+  std::vector<Parameter> parameters_;
+  std::vector<std::shared_ptr<const void>> statics_;
+};
+
+// Traces the call, and leaves the structure of its result in `result`.
+Graph trace_call(const JitCall& call, std::span<const Parameter> parameters, AnyTree& result) {
+  return Graph(parameters, [&](const Tensors& traced) {
+    result = as_user([&] { return call.invoke(traced); });
+    Tensors leaves = checked_leaves(result, "the result");
+    result = result.with_leaves(Tensors(leaves.size()));
+    return leaves;
+  });
+}
+
+// Gives the program its arguments. A moved tensor's last handle gives up its array, so that the
+// executable finds itself the sole owner.
+Tensors run_donating(const CompiledGraph& program, const JitCall& call,
+                     std::span<const Parameter> parameters) {
+  const std::vector<Tensor*>& leaves = call.flat.leaves;
+  std::vector<Array> arguments;
+  arguments.reserve(leaves.size() + program.closure.captured.size());
+  for (const Tensor* leaf : leaves) arguments.push_back(array_of(*leaf));
+  auto for_each_donated = [&](auto action) {
+    for (size_t i = 0; i < leaves.size(); ++i) {
+      if (parameters[i].donated) action(*leaves[i], arguments[i]);
+    }
+  };
+  for_each_donated([](Tensor& leaf, const Array&) {
+    if (Array* array = TensorImpl::exclusive_array(leaf)) *array = {};
+  });
+  absl::StatusOr<Tensors> results = program.run(arguments);
+  // Memory runs out before anything is written. After any other failure the values are gone.
+  const bool untouched = absl::IsResourceExhausted(results.status());
+  for_each_donated([&](Tensor& leaf, const Array& argument) {
+    if (!untouched) {
+      leaf = {};
+    } else if (Array* array = TensorImpl::exclusive_array(leaf)) {
+      *array = argument;
+    }
+  });
+  fail_if_error(results.status());
+  return *std::move(results);
+}
+
+}  // namespace
+
+class JitCache::Impl {
+ public:
+  struct Entry {
+    CallSignature signature;
+    AnyTree result;  // Its leaves hold nothing.
+    CompiledGraph program;
+  };
+
+  Impl(std::optional<Options> options, SourceLocation where)
+      : where_(where), options_(std::move(options)) {}
+
+  SourceLocation where() const { return where_; }
+
+  // Entries are never removed, so the reference outlives the lock.
+  const Entry& entry_for(const JitCall& call) {
+    check_arguments(call);
+    {
+      const std::lock_guard lock(mutex_);
+      const auto found = std::ranges::find_if(
+          entries_, [&](const auto& entry) { return entry->signature.matches(call); });
+      if (found != entries_.end()) {
+        std::rotate(entries_.begin(), found, found + 1);
+        return *entries_.front();
+      }
+    }
+    return add_entry(call);
+  }
+
+  JitReport report() const {
+    const std::lock_guard lock(mutex_);
+    JitReport report = report_;
+    if (!entries_.empty()) report.program = entries_.front()->program.executable->stats();
+    return report;
+  }
+
+ private:
+  // Runs unlocked: it calls the user's function, and other threads may have hits meanwhile.
+  const Entry& add_entry(const JitCall& call) {
+    auto entry = std::make_unique<Entry>(Entry{CallSignature(call)});
+    const Options options = options_ ? *options_ : default_options();
+    const Clock::time_point start = Clock::now();
+    Graph graph = trace_call(call, entry->signature.parameters(), entry->result);
+    const Clock::time_point traced = Clock::now();
+    entry->program = std::move(graph).compile(options);
+
+    const std::lock_guard lock(mutex_);
+    report_.traces += 1;
+    report_.compilations += entry->program.was_cached ? 0 : 1;
+    report_.trace_seconds += seconds(traced - start);
+    report_.compile_seconds += seconds(Clock::now() - traced);
+    if (!entries_.empty()) {
+      const CallSignature& last = entries_.front()->signature;
+      report_.retrace_reasons.push_back(
+          last.matches(call) ? "another thread made the same first call" : last.difference(call));
+    }
+    return **entries_.insert(entries_.begin(), std::move(entry));
+  }
+
+  const SourceLocation where_;
+  const std::optional<Options> options_;
+  mutable std::mutex mutex_;
+  std::vector<std::unique_ptr<const Entry>> entries_;  // The last used is first.
+  JitReport report_;
+};
+
+JitCache::JitCache(std::optional<Options> options, SourceLocation where)
+    : impl_(std::make_shared<Impl>(std::move(options), where)) {}
+
+AnyTree JitCache::call(const JitCall& call) const {
+  const CallSite site("jit", impl_->where());
+  if (is_tracing()) {
+    check_arguments(call);
+    Tensors leaves;
+    for (const Tensor* leaf : call.flat.leaves) leaves.push_back(*leaf);
+    return as_user([&] { return call.invoke(std::move(leaves)); });
+  }
+  const Impl::Entry& entry = impl_->entry_for(call);
+  return entry.result.with_leaves(run_donating(entry.program, call, entry.signature.parameters()));
+}
+
+void JitCache::compile(const JitCall& call) const {
+  const CallSite site("jit", impl_->where());
+  impl_->entry_for(call);
+}
+
+std::string JitCache::stablehlo(const JitCall& call) const {
+  const CallSite site("jit", impl_->where());
+  check_arguments(call);
+  AnyTree result;
+  return trace_call(call, parameters_of(call), result).to_stablehlo();
+}
+
+JitReport JitCache::report() const { return impl_->report(); }
+
+}  // namespace detail
+}  // namespace weft

@@ -1,0 +1,45 @@
+#include <cmath>
+
+#include "weft/core/internal/primitives.h"
+
+namespace weft {
+
+using namespace detail;
+
+namespace {
+
+// Sorts all the operands by the first.
+Tensors sort_by_first(const Tensors& operands, int axis, bool descending) {
+  return primitive::sort(operands, axis, [&](const Tensors& elements) {
+    const Tensor &a = elements[descending ? 1 : 0], &b = elements[descending ? 0 : 1];
+    return Tensors{is_float(a.dtype()) ? (a < b) | (isnan(b) & ~isnan(a)) : a < b};
+  });
+}
+
+}  // namespace
+
+Tensor sort(const Operand& x, int axis, bool descending) {
+  return run_array_op("sort", x, {axis, descending}, [&](const Tensor& v) {
+    return sort_by_first({v}, normalize_axis(axis, v.rank()), descending)[0];
+  });
+}
+
+Tensor argsort(const Operand& x, int axis, bool descending) {
+  return run_array_op("argsort", x, {axis, descending}, [&](const Tensor& v) {
+    const int along = normalize_axis(axis, v.rank());
+    return sort_by_first({v, primitive::iota(i32, v.shape(), along)}, along, descending)[1];
+  });
+}
+
+std::pair<Tensor, Tensor> top_k(const Operand& x, int64_t k) {
+  const Tensors best = run_program("top_k", x.where(), {tensor_of(x)}, k, [&](const Tensors& v) {
+    if (k < 0 || k > v[0].dim(-1))
+      fail("cannot take ", k, " from the last axis of ", type_string(v[0]));
+    // The primitive orders by bits, which would put a NaN with its sign set last.
+    const Tensor canonical = is_float(v[0].dtype()) ? where(isnan(v[0]), NAN, v[0]) : v[0];
+    return primitive::top_k(canonical, k);
+  });
+  return {best[0], best[1]};
+}
+
+}  // namespace weft

@@ -1,0 +1,46 @@
+#ifndef WEFT_CORE_VMAP_H_
+#define WEFT_CORE_VMAP_H_
+
+#include <functional>
+
+#include "weft/core/tree.h"
+
+namespace weft {
+
+struct VmapOptions {
+  // The axis to map over in the leaves of each argument; std::nullopt passes one whole to every
+  // lane. By default it is the first axis of all.
+  std::vector<std::optional<int>> in_axes;
+  int out_axis = 0;
+};
+
+namespace detail {
+
+// `arguments` is a tuple, whose elements have `leaf_counts` leaves.
+AnyTree vmap(const std::function<AnyTree(AnyTree)>& function, AnyTree arguments,
+             const std::vector<size_t>& leaf_counts, const VmapOptions& options,
+             SourceLocation where);
+
+}  // namespace detail
+
+// The function that applies `function` to each slice (a lane) of its arguments at once, and stacks
+// the results. Loops and branches inside may go differently in each lane.
+template <typename F>
+auto vmap(F function, VmapOptions options = {}, SourceLocation where = SourceLocation::current()) {
+  return [function = std::move(function), options = std::move(options),
+          where]<typename... Args>(const Args&... args) {
+    using detail::AnyTree;
+    using Arguments = std::tuple<detail::TreeOf<Args>...>;
+    auto one_lane = [&](AnyTree lane) {
+      return AnyTree::of(std::apply(function, std::move(lane).take<Arguments>()));
+    };
+    return detail::vmap(one_lane, AnyTree::of(Arguments(args...)),
+                        {detail::flatten_tree(detail::TreeOf<Args>(args)).leaves.size()...},
+                        options, where)
+        .template take<std::decay_t<std::invoke_result_t<const F&, detail::TreeOf<Args>...>>>();
+  };
+}
+
+}  // namespace weft
+
+#endif  // WEFT_CORE_VMAP_H_

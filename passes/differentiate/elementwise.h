@@ -1,0 +1,16 @@
+#ifndef WEFT_PASSES_DIFFERENTIATE_ELEMENTWISE_H_
+#define WEFT_PASSES_DIFFERENTIATE_ELEMENTWISE_H_
+
+#include "weft/ir/builder.h"
+
+namespace weft::passes {
+
+// `seed` times the partial derivative of an elementwise op by one operand. The Jacobian is
+// diagonal, so this serves both modes. Null if the table lacks it.
+mlir::Value scale_by_partial(ir::Builder& builder, mlir::Operation* op, unsigned operand,
+                             mlir::Value seed);
+bool has_partials(mlir::Operation* op);
+
+}  // namespace weft::passes
+
+#endif  // WEFT_PASSES_DIFFERENTIATE_ELEMENTWISE_H_

@@ -1,0 +1,23 @@
+// Arrays as text for people.
+
+#ifndef WEFT_RUNTIME_PRINT_H_
+#define WEFT_RUNTIME_PRINT_H_
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "weft/runtime/array.h"
+
+namespace weft {
+
+// Nested lists, with the middle of a large array's long axes left out. Each float has the digits
+// that tell it from its neighbours. Lines after the first are indented by `indent`.
+std::string format_elements(const Array& array, size_t indent = 0);
+
+// What weft.print does: writes `format` to standard error, with each {} replaced by an array.
+void print_line(std::string_view format, std::span<const Array> arrays);
+
+}  // namespace weft
+
+#endif  // WEFT_RUNTIME_PRINT_H_
