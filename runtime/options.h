@@ -10,12 +10,24 @@ namespace weft {
 struct Options {
   std::string runtime = "compiled";
   int threads = 0;  // 0: one for each core that the process may use.
-  bool fusion = true;
+  std::string matmul_precision = "highest";
+  std::string opt = "default";
   bool cache = true;
-  bool guard_buffers = false;
+  std::string cache_dir;
+
+  // For finding out what happens.
   std::string dump_to;
   bool profile = false;
+  bool check_nans = false;
+  bool guard_buffers = false;
+
+  // For finding out what an optimisation is worth.
+  bool fusion = true;
+  std::string disable;  // Names of optimisations, with commas between them.
   bool onednn = false;
+  std::string vectorize = "explicit";
+  bool alias_metadata = true;
+  bool thunk_dag = false;
 
   bool operator==(const Options&) const = default;
 };
