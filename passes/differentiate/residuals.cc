@@ -35,8 +35,9 @@ Residuals::Residuals(Operation* forward_loop, mlir::Region& backward_body)
       forward_(&body_of(forward_loop).front()),
       backward_(backward_body),
       first_x_(carry_count(forward_loop)) {
-  llvm::SetVector<Value> used;
-  mlir::getUsedValuesDefinedAbove(backward_, backward_, used);
+  // The forward body is beside the backward one, not above it, so MLIR's own search would miss it.
+  llvm::DenseSet<Value> used;
+  backward_.walk([&](Operation* op) { used.insert_range(op->getOperands()); });
   // In forward order, so that a value is judged after those from which it might be recomputed.
   auto note_used = [&](mlir::ValueRange values) {
     llvm::copy_if(values, std::back_inserter(needed_),
