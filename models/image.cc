@@ -3,6 +3,7 @@
 #include <stb/stb_image.h>
 #include <stb/stb_image_resize.h>
 
+#include <algorithm>
 #include <climits>
 #include <memory>
 
@@ -22,7 +23,7 @@ constexpr int64_t kMaxPixels = 1 << 28;
 }
 
 void check_header(const std::string& path, bool known, int64_t height, int64_t width) {
-  if (!known) refuse(path, "it is damaged, or not PNG, JPEG, BMP, GIF, TGA or PNM");
+  if (!known) refuse(path, "it is damaged, or not PNG, JPEG, BMP, GIF or PNM");
   // A BMP whose rows run downwards has a negative height.
   if (const int64_t pixels = std::abs(height * width); pixels == 0 || pixels > kMaxPixels) {
     refuse(path, absl::StrCat("it has ", width, " x ", height, " pixels; the limit is 2^28"));
@@ -46,6 +47,13 @@ size_t integer_at(std::string_view bytes, size_t at, int size, bool big_endian =
     value = value << 8 | static_cast<uint8_t>(bytes[at + (big_endian ? i : size - 1 - i)]);
   }
   return value;
+}
+
+// stb makes up the missing pixels of these two uncompressed formats.
+bool is_cut_short(std::string_view file, int64_t height, int64_t width, int64_t channels) {
+  if (file.starts_with("BM")) return file.size() < integer_at(file, 2, 4, /*big_endian=*/false);
+  const size_t header = absl::StrCat("P5 ", width, " ", height, " 1 ").size();
+  return file.starts_with('P') && file.size() < header + height * width * channels;
 }
 
 // Exif numbers the eight ways to store a picture from 1, which is upright.
@@ -93,6 +101,18 @@ Image upright(const uint8_t* rgb, int64_t height, int64_t width, int orientation
   return image;
 }
 
+// Resamples one plane, with zeros around it.
+std::vector<float> filter(const std::vector<float>& plane, int height, int width, int new_height,
+                          int new_width) {
+  std::vector<float> result(int64_t{new_height} * new_width);
+  const bool done =
+      stbir_resize_float_generic(plane.data(), width, height, 0, result.data(), new_width,
+                                 new_height, 0, 1, STBIR_ALPHA_CHANNEL_NONE, 0, STBIR_EDGE_ZERO,
+                                 STBIR_FILTER_TRIANGLE, STBIR_COLORSPACE_LINEAR, nullptr);
+  if (!done) fail("out of memory while resizing an image");
+  return result;
+}
+
 }  // namespace
 
 Image read_image(const std::string& path, int64_t channels) {
@@ -103,6 +123,7 @@ Image read_image(const std::string& path, int64_t channels) {
   int width = 0, height = 0, stored = 0;
   const bool known = stbi_info_from_memory(bytes, file.size(), &width, &height, &stored);
   check_header(path, known, height, width);
+  if (is_cut_short(file, height, width, stored)) refuse(path, "it is damaged or truncated");
   const std::unique_ptr<stbi_uc, decltype(&stbi_image_free)> rgb(
       stbi_load_from_memory(bytes, file.size(), &width, &height, &stored, 3), stbi_image_free);
   if (!rgb) refuse(path, absl::StrCat("it is damaged or truncated (", stbi_failure_reason(), ")"));
@@ -122,14 +143,23 @@ Image resize(Image image, int64_t height, int64_t width) {
   if (height < 1 || width < 1 || 1.0 * height * width > kMaxPixels) {
     fail("cannot resize an image to ", width, " x ", height, " pixels");
   }
+  // Dividing by what a white image gives leaves out the filter's part beyond the edge, as Pillow
+  // does.
+  const std::vector<float> across =
+      filter(std::vector<float>(image.width, 1), 1, image.width, 1, width);
+  const std::vector<float> down =
+      filter(std::vector<float>(image.height, 1), image.height, 1, height, 1);
   Image resized{image.channels, height, width};
-  resized.pixels.resize(image.channels * height * width);
-  for (int64_t channel = 0; channel < image.channels; ++channel) {
-    const bool done = stbir_resize_uint8_generic(
-        &image.pixels[channel * image.height * image.width], image.width, image.height, 0,
-        &resized.pixels[channel * height * width], width, height, 0, 1, STBIR_ALPHA_CHANNEL_NONE, 0,
-        STBIR_EDGE_CLAMP, STBIR_FILTER_TRIANGLE, STBIR_COLORSPACE_LINEAR, nullptr);
-    if (!done) fail("out of memory while resizing an image");
+  const int64_t plane = image.height * image.width;
+  for (auto at = image.pixels.begin(); at != image.pixels.end(); at += plane) {
+    const std::vector<float> sums =
+        filter({at, at + plane}, image.height, image.width, height, width);
+    for (int64_t y = 0; y < height; ++y) {
+      for (int64_t x = 0; x < width; ++x) {
+        resized.pixels.push_back(
+            std::min(sums[y * width + x] / (down[y] * across[x]) + 0.5f, 255.0f));
+      }
+    }
   }
   return resized;
 }

@@ -16,7 +16,7 @@ struct Image {
   std::vector<uint8_t> pixels;  // [channels, height, width]
 };
 
-// Reads PNG, JPEG, BMP, GIF, TGA or PNM of up to 2^28 pixels, as grey (1 channel) or RGB (3).
+// Reads PNG, JPEG, BMP, GIF or PNM of up to 2^28 pixels, as grey (1 channel) or RGB (3).
 // Transparency is dropped, and a photograph is turned upright as its Exif data says.
 Image read_image(const std::string& path, int64_t channels = 3);
 

@@ -120,9 +120,9 @@ std::string describe_flags(std::span<const Flag> flags) {
   std::string text;
   for (const Flag& flag : flags) {
     const std::string usage = is_switch(flag) ? "--[no]" + flag.name : "--" + flag.name + "=";
-    const std::string value = flag.value();
+    const std::string value = flag.value();  // A negative number stands for "not given".
     absl::StrAppendFormat(&text, "  %-22s %s%s\n", usage, flag.help,
-                          value.empty() ? "" : " (" + value + ")");
+                          value.empty() || value[0] == '-' ? "" : " (" + value + ")");
   }
   return text;
 }

@@ -7,3 +7,6 @@ set_target_properties(weft_tools PROPERTIES SOURCES "${sources}")
 add_executable(weft_program main.cc)
 set_target_properties(weft_program PROPERTIES OUTPUT_NAME weft)
 target_link_libraries(weft_program PRIVATE weft_tools)
+
+find_package(ZLIB REQUIRED)
+target_link_libraries(weft_tools PUBLIC weft_models ZLIB::ZLIB)

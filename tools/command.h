@@ -30,6 +30,9 @@ class Command {
   virtual absl::Status run(std::span<const std::string> operands, const Options& options) = 0;
 };
 
+std::unique_ptr<Command> make_train_command();
+std::unique_ptr<Command> make_generate_command();
+std::unique_ptr<Command> make_classify_command();
 std::unique_ptr<Command> make_run_command();
 std::unique_ptr<Command> make_bench_command();
 std::unique_ptr<Command> make_opt_command();

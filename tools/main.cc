@@ -25,6 +25,9 @@ struct Row {
 };
 
 const Row kCommands[] = {
+    {"train", "", "train or fine-tune a GPT or a ViT", make_train_command},
+    {"generate", "", "continue a text with a GPT", make_generate_command},
+    {"classify", "IMAGE...", "label images with a ViT", make_classify_command},
     {"run", "PROGRAM", "call @main of a StableHLO program", make_run_command},
     {"bench", "PROGRAM", "time a StableHLO program", make_bench_command},
     {"opt", "PROGRAM", "run named passes on a program, and print it", make_opt_command},

@@ -1,0 +1,1 @@
+weft_test(models weft_models ${STB_LIBRARY})

@@ -1,0 +1,1 @@
+weft_test(optim weft_optim)

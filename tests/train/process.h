@@ -1,0 +1,53 @@
+// Runs the `weft` program as a user would.
+
+#ifndef WEFT_TESTS_TRAIN_PROCESS_H_
+#define WEFT_TESTS_TRAIN_PROCESS_H_
+
+#include <sys/resource.h>
+#include <sys/types.h>
+
+#include <string>
+#include <vector>
+
+#include "nlohmann/json.hpp"
+#include "scratch_folder.h"
+
+namespace weft {
+
+using Words = std::vector<std::string>;
+
+inline Words operator+(Words words, const Words& more) {
+  words.insert(words.end(), more.begin(), more.end());
+  return words;
+}
+
+struct Ended {
+  int status;  // The exit status, or minus the signal.
+  std::string out, err;
+
+  nlohmann::json json() const;  // The last line of `out`.
+};
+
+class Process {
+ public:
+  // Starts it inside `folder`.
+  Process(const ScratchFolder& folder, Words words, rlim_t max_file_bytes = RLIM_INFINITY);
+
+  pid_t id() const { return id_; }
+  // Returns whether `text` appeared on standard error before the program closed it.
+  bool wait_for(const std::string& text);
+  Ended wait();
+
+ private:
+  pid_t id_;
+  int out_, err_;
+  Ended ended_;
+};
+
+inline Ended weft(const ScratchFolder& folder, const Words& words) {
+  return Process(folder, words).wait();
+}
+
+}  // namespace weft
+
+#endif  // WEFT_TESTS_TRAIN_PROCESS_H_

@@ -1,0 +1,82 @@
+#include <iostream>
+
+#include "weft/models/generate.h"
+#include "weft/models/internal/json.h"
+#include "weft/tools/command.h"
+#include "weft/tools/printable_text.h"
+#include "weft/tools/train/progress.h"
+
+namespace weft {
+namespace {
+
+class GenerateCommand : public Command {
+ public:
+  std::vector<Flag> flags() override {
+    return {
+        {"weights", &weights_, "a checkpoint, a Hugging Face folder, or a model in its cache"},
+        {"prompt", &prompt_, "the text to continue"},
+        {"tokens", &sampling_.tokens, "at most this many new tokens"},
+        {"temperature", &sampling_.temperature, "0 always takes the likeliest token"},
+        {"top_k", &sampling_.top_k, "draw from this many of the likeliest tokens; 0 is all"},
+        {"seed", &seed_, "of the draws"},
+        {"logits", &logits_path_, "safetensors file for the logits of each new token"},
+        {"json", &json_, "end with a line of JSON"},
+    };
+  }
+
+  absl::Status run(std::span<const std::string> /*operands*/, const Options& options) override {
+    set_default_options(options);
+    const models::TextModel model = models::load_text_model(weights_);
+    const models::Tokenizer& tokenizer = model.tokenizer;
+    std::vector<int32_t> prompt = tokenizer.encode(prompt_);
+    // Without a prompt, start where a document or a line would.
+    if (prompt.empty()) prompt = {tokenizer.end_of_text().value_or(tokenizer.encode("\n")[0])};
+
+    PrintableText text;
+    std::vector<float> logits;
+    std::vector<double> times;
+    const train::Stopwatch watch;
+    std::cout << text.add(prompt_) << std::flush;
+    sampling_.seed = seed_;
+    sampling_.on_token = [&](int32_t token, std::span<const float> scores) {
+      times.push_back(watch.seconds());
+      if (!logits_path_.empty()) logits.insert(logits.end(), scores.begin(), scores.end());
+      if (token == tokenizer.end_of_text()) return;
+      std::cout << text.add(tokenizer.decode({&token, 1})) << std::flush;
+    };
+    const models::Generation generation = generate(model, prompt, sampling_);
+    std::cout << text.finish() << '\n';
+
+    if (!logits_path_.empty()) {
+      const int64_t rows = generation.tokens.size();
+      const Tensor all = tensor(logits, {rows, rows == 0 ? 0 : std::ssize(logits) / rows});
+      save(logits_path_, std::map<std::string, Tensor>{{"logits", all}});
+    }
+    if (!json_) return absl::OkStatus();
+    const JitReport& report = generation.report;
+    // The first two tokens may each wait for a compilation.
+    const int64_t steady = std::ssize(times) - 2;
+    std::cout << Json{{"prompt_tokens", prompt},
+                      {"tokens", generation.tokens},
+                      {"compilations", report.compilations},
+                      {"compile_ms", 1e3 * (report.trace_seconds + report.compile_seconds)},
+                      {"token_ms",
+                       steady > 0 ? Json(1e3 * (times.back() - times[1]) / steady) : Json()}}
+              << '\n';
+    return absl::OkStatus();
+  }
+
+ private:
+  std::string weights_ = "openai-community/gpt2";
+  std::string prompt_;
+  models::GenerateOptions sampling_{.temperature = 0.8, .top_k = 40};
+  int64_t seed_ = 0;
+  std::string logits_path_;
+  bool json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_generate_command() { return std::make_unique<GenerateCommand>(); }
+
+}  // namespace weft

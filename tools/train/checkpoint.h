@@ -1,0 +1,39 @@
+// A training run in one safetensors file: the model as load_text_model or load_image_model reads
+// it, AdamW's state, the position in the data, and the settings.
+
+#ifndef WEFT_TOOLS_TRAIN_CHECKPOINT_H_
+#define WEFT_TOOLS_TRAIN_CHECKPOINT_H_
+
+#include "weft/optim/optimizers.h"
+#include "weft/tools/train/task.h"
+
+namespace weft::train {
+
+struct State {
+  Weights params;
+  optim::AdamWState<Weights> optimizer;
+  WEFT_FIELDS(params, optimizer);
+};
+
+struct Position {
+  int64_t step = 0;
+  int64_t examples = 0;  // Taken from the data so far.
+};
+
+// Checks, before any work is done, that the folder can be written and that nothing in it would be
+// lost. For a resumed run it restores the settings, and returns the checkpoint's path.
+std::optional<std::string> open_checkpoint_folder(Settings& settings);
+
+// Returns the file's path.
+std::string write_checkpoint(const std::string& folder, const Task& task, const Settings& settings,
+                             const State& state, Position position);
+
+// Restores the optimizer's state beside the parameters that `state` has already.
+Position resume(const std::string& path, const Task& task, State& state);
+
+// A name in the current folder that nothing has yet.
+std::string unused_folder();
+
+}  // namespace weft::train
+
+#endif  // WEFT_TOOLS_TRAIN_CHECKPOINT_H_

@@ -1,0 +1,29 @@
+// A model and its data, in the one form that the training loop needs for text and for images.
+
+#ifndef WEFT_TOOLS_TRAIN_TASK_H_
+#define WEFT_TOOLS_TRAIN_TASK_H_
+
+#include "weft/models/transformer.h"
+#include "weft/tools/train/dataset.h"
+#include "weft/tools/train/settings.h"
+
+namespace weft::train {
+
+// Parameters by their dotted names.
+using Weights = std::map<std::string, Tensor>;
+
+struct Task {
+  Weights weights;
+  std::function<Tensor(const Weights&, const Tensor& inputs, const nn::ForwardOptions&)> logits;
+  Metadata description;  // Of the model, for its checkpoints.
+  Dataset data;
+  bool is_text = false;
+};
+
+// Makes or loads the model, reads the data, and completes the settings. A resumed run takes its
+// model from `resumed_checkpoint`.
+Task prepare_task(Settings& settings, const std::optional<std::string>& resumed_checkpoint);
+
+}  // namespace weft::train
+
+#endif  // WEFT_TOOLS_TRAIN_TASK_H_

@@ -1,0 +1,27 @@
+// The training loop: batches, steps, progress, evaluation, checkpoints and Ctrl-C.
+
+#ifndef WEFT_TOOLS_TRAIN_TRAINER_H_
+#define WEFT_TOOLS_TRAIN_TRAINER_H_
+
+#include "weft/tools/train/step.h"
+
+namespace weft::train {
+
+struct Outcome {
+  int64_t parameters = 0;
+  int64_t step = 0;  // Reached, counting those before a resume.
+  double compile_seconds = 0;
+  ProgramStats program;
+  std::vector<double> losses;  // Of each step of this run, as is the next.
+  std::vector<double> step_seconds;
+  double waiting_seconds = 0;  // For data, in all.
+  Scores held_out;
+  std::string saved;  // The checkpoint's path, if one was written.
+  int signal = 0;     // That stopped the run early.
+};
+
+Outcome run_training(Settings& settings);
+
+}  // namespace weft::train
+
+#endif  // WEFT_TOOLS_TRAIN_TRAINER_H_
