@@ -26,6 +26,11 @@ target_precompile_headers(weft_mlir_headers PRIVATE
 function(weft_use_mlir target)
   target_link_libraries(${target} PRIVATE weft_mlir)
   target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+  get_target_property(type ${target} TYPE)
+  if(type STREQUAL EXECUTABLE)  # Its -fPIE would not match the precompiled header.
+    set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
+    target_compile_options(${target} PRIVATE -fPIC)
+  endif()
   target_precompile_headers(${target} REUSE_FROM weft_mlir_headers)
 endfunction()
 

@@ -94,8 +94,7 @@ Expr sinh_of(Expr x) {
 Expr gaussian(Expr x) {
   const double grid = x.dtype() == f32 ? 0x1p8 : 0x1p20;
   const Expr head = nearest_whole(x * grid) * (1 / grid), d = (head - x) * (head + x);
-  const Expr e = exp(-(head * head));
-  return e * (d * (1 + d * (0.5 + d * (1.0 / 6 + d * (1.0 / 24))))) + e;
+  return exp(-(head * head)) * (1 + d * (1 + d * (0.5 + d * (1.0 / 6 + d * (1.0 / 24)))));
 }
 
 Expr erfc_of(Expr x) {

@@ -2,6 +2,8 @@
 
 #include "absl/strings/str_format.h"
 
+#include "weft/backends/backend.h"
+#include "weft/backends/check.h"
 #include "weft/backends/compile.h"
 #include "weft/ir/context.h"
 #include "weft/ir/parse.h"
@@ -33,6 +35,24 @@ absl::StatusOr<Signature> ProgramFile::signature() const {
   const absl::StatusOr<mlir::func::FuncOp> main = ir::main_function(*contents_->module);
   if (!main.ok()) return in_file(contents_->path, main.status());
   return ir::signature_of(*main);
+}
+
+absl::StatusOr<int> ProgramFile::check(std::span<const Array> arguments,
+                                       const Options& options) const {
+  WEFT_RETURN_IF_ERROR(find_backend(options.runtime).status());
+  std::vector<Options> settings{options};
+  Options next = options;
+  for (const std::string& runtime : backend_names()) {
+    for (bool fusion : {true, false}) {
+      for (int threads : {options.threads, options.threads == 1 ? 0 : 1}) {
+        std::tie(next.runtime, next.fusion, next.threads) = std::tie(runtime, fusion, threads);
+        if (next != options) settings.push_back(next);
+      }
+    }
+  }
+  std::erase_if(settings, [](const Options& setting) { return setting.runtime == "reference"; });
+  WEFT_RETURN_IF_ERROR(check_against_reference(*contents_->module, arguments, settings));
+  return settings.size();
 }
 
 absl::StatusOr<std::shared_ptr<Executable>> ProgramFile::compile(const Options& options) {

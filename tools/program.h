@@ -21,6 +21,10 @@ class ProgramFile {
   // Of @main. Asking before compile() lets a wrong input be refused at once.
   absl::StatusOr<Signature> signature() const;
 
+  // Compares the runtimes with the reference, under `options` and then under each other setting of
+  // runtime, fusion and threads. Gives the number of settings.
+  absl::StatusOr<int> check(std::span<const Array> arguments, const Options& options) const;
+
   // These change the program.
   absl::StatusOr<std::shared_ptr<Executable>> compile(const Options& options);
   absl::Status run_passes(std::span<const std::string> names, const Options& options);

@@ -14,6 +14,8 @@ class RunCommand : public Command {
     return {
         {"inputs", &inputs_, kInputsHelp},
         {"output", &output_, absl::StrCat(kOutputHelp, "; without it, they are printed")},
+        {"check", &check_,
+         "first compare every runtime with the reference, on random inputs if none are given"},
     };
   }
 
@@ -21,7 +23,13 @@ class RunCommand : public Command {
     WEFT_ASSIGN_OR_RETURN(const auto program, ProgramFile::read(operands[0]));
     WEFT_ASSIGN_OR_RETURN(const Signature signature, program->signature());
     WEFT_RETURN_IF_ERROR(validate_output(output_, signature.results.size()));
-    WEFT_ASSIGN_OR_RETURN(std::vector<Array> arguments, read_arguments(inputs_, signature));
+    WEFT_ASSIGN_OR_RETURN(std::vector<Array> arguments,
+                          check_ && inputs_.empty() ? random_arguments(signature, /*seed=*/0)
+                                                    : read_arguments(inputs_, signature));
+    if (check_) {
+      WEFT_ASSIGN_OR_RETURN(const int settings, program->check(arguments, options));
+      std::cerr << "All " << settings << " settings agree with the reference.\n";
+    }
     WEFT_ASSIGN_OR_RETURN(const auto executable, program->compile(options));
     WEFT_ASSIGN_OR_RETURN(const std::vector<Array> results, executable->call(arguments));
     if (!output_.empty()) return write_results(output_, results);
@@ -34,6 +42,7 @@ class RunCommand : public Command {
  private:
   std::string inputs_;
   std::string output_;
+  bool check_ = false;
 };
 
 }  // namespace

@@ -63,13 +63,13 @@ Real erf_inv(Real x) {
 Real polygamma(Real order, Real x) {
   if (order < 0 || !is_whole(order)) return NAN;
   if (order == 0) return digamma(x);
-  return (std::fmod(order, 2) == 1 ? 1 : -1) * std::tgamma(order + 1) * zeta(order + 1, x);
+  return (is_whole(order / 2) ? -1 : 1) * std::tgamma(order + 1) * zeta(order + 1, x);
 }
 
 Real zeta(Real s, Real q) {
   if (s <= 1) return s == 1 ? INFINITY : NAN;
   if (q <= 0) {
-    const bool is_even = std::fmod(s, 2) == 0;
+    const bool is_even = is_whole(s / 2);
     if (!is_whole(s)) return NAN;
     if (is_whole(q)) return is_even ? INFINITY : NAN;
     // The terms with a negative base are those of another such sum, in reverse.

@@ -1,0 +1,186 @@
+// The error of each math function in ULPs, against long double. With --gtest_filter='Accuracy.*' it
+// prints the table of docs/stablehlo.md.
+
+#include <cmath>
+#include <limits>
+#include <random>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/substitute.h"
+#include "gtest/gtest.h"
+
+#include "weft/backends/compile.h"
+#include "weft/backends/reference/special_functions.h"
+#include "weft/ir/context.h"
+#include "weft/ir/parse.h"
+#include "weft/runtime/status.h"
+
+namespace weft {
+namespace {
+
+using Real = long double;
+constexpr double kAny = INFINITY;
+
+struct Range {
+  double low, high;
+};
+
+struct Function {
+  const char* op;
+  Real (*exact)(Real x, Real y);
+  double f32_ulps, f64_ulps;
+  Range x;
+  std::optional<Range> y = {};
+  // Near a zero that is not at the origin, error is measured in ULPs of this.
+  double least_magnitude = 0;
+  bool x_is_whole = false;
+};
+
+#define EXACT(value) [](Real x, [[maybe_unused]] Real y) -> Real { return value; }
+
+const Function kFunctions[] = {
+    {"stablehlo.exponential", EXACT(std::exp(x)), 2, 2, {-750, 750}},
+    {"stablehlo.exponential_minus_one", EXACT(std::expm1(x)), 2, 2, {-750, 750}},
+    {"stablehlo.log", EXACT(std::log(x)), 2, 2, {0, kAny}},
+    {"stablehlo.log_plus_one", EXACT(std::log1p(x)), 2, 2, {-1, kAny}},
+    {"stablehlo.logistic", EXACT(1 / (1 + std::exp(-x))), 3, 3, {-750, 750}},
+    {"stablehlo.tanh", EXACT(std::tanh(x)), 5, 3, {-kAny, kAny}},
+    {"stablehlo.sine", EXACT(std::sin(x)), 3, 3, {-kAny, kAny}},
+    {"stablehlo.cosine", EXACT(std::cos(x)), 3, 3, {-kAny, kAny}},
+    {"stablehlo.tan", EXACT(std::tan(x)), 4, 4, {-kAny, kAny}},
+    {"stablehlo.sqrt", EXACT(std::sqrt(x)), 0.5, 0.501, {0, kAny}},
+    {"stablehlo.rsqrt", EXACT(1 / std::sqrt(x)), 1.5, 1.5, {0, kAny}},
+    {"stablehlo.cbrt", EXACT(std::cbrt(x)), 2, 4, {-kAny, kAny}},
+    {"stablehlo.power", EXACT(std::pow(x, y)), 2, 2, {0, 1e4}, Range{-40, 40}},
+    {"stablehlo.atan2", EXACT(std::atan2(x, y)), 3, 3, {-1e9, 1e9}, Range{-1e9, 1e9}},
+    {"chlo.acos", EXACT(std::acos(x)), 4, 4, {-1, 1}},
+    {"chlo.asin", EXACT(std::asin(x)), 4, 4, {-1, 1}},
+    {"chlo.atan", EXACT(std::atan(x)), 3, 3, {-kAny, kAny}},
+    {"chlo.acosh", EXACT(std::acosh(x)), 4, 4, {1, kAny}},
+    {"chlo.asinh", EXACT(std::asinh(x)), 4, 4, {-kAny, kAny}},
+    {"chlo.atanh", EXACT(std::atanh(x)), 4, 4, {-1, 1}},
+    {"chlo.cosh", EXACT(std::cosh(x)), 4, 4, {-750, 750}},
+    {"chlo.sinh", EXACT(std::sinh(x)), 4, 4, {-750, 750}},
+    {"chlo.erf", EXACT(std::erf(x)), 4, 3, {-kAny, kAny}},
+    {"chlo.erfc", EXACT(std::erfc(x)), 6, 6, {-30, 30}},
+    {"chlo.erf_inv", EXACT(reference::erf_inv(x)), 4, 4, {-1, 1}},
+    {"chlo.bessel_i1e", EXACT(reference::bessel_i1e(x)), 0.501, 6, {-kAny, kAny}},
+    {"chlo.lgamma", EXACT(std::lgamma(x)), 0.501, 8, {0, kAny}},
+    {"chlo.lgamma", EXACT(std::lgamma(x)), 0.501, 32, {-1e4, 0}, {}, 1},
+    {"chlo.digamma", EXACT(reference::digamma(x)), 0.501, 16, {-1e4, kAny}, {}, 1},
+    {"chlo.zeta", EXACT(reference::zeta(x, y)), 0.501, 32, {1, 20}, Range{0, 1e6}},
+    {"chlo.polygamma",
+     EXACT(reference::polygamma(x, y)),
+     0.501,
+     64,
+     {1, 8},
+     Range{0, 1e6},
+     0,
+     true},
+};
+
+// A mixture of ordinary numbers, numbers of every magnitude, and numbers close to 1.
+template <typename T>
+T sample(Range range, std::mt19937_64& random) {
+  using Limits = std::numeric_limits<T>;
+  const auto unit = [&] { return (random() >> 11) * 0x1p-53; };
+  while (true) {
+    const double sign = random() % 2 ? 1 : -1, fraction = unit();
+    const double choices[] = {fraction,
+                              12 * fraction,
+                              std::min(range.high - range.low, 1e5) * fraction,
+                              std::exp2(30 * (2 * fraction - 1)),
+                              std::exp2((Limits::max_exponent - 2) * (2 * fraction - 1)),
+                              1 + (2 * unit() - 1) * std::exp2(-Limits::digits * fraction)};
+    const T x = sign * choices[random() % std::size(choices)];
+    if (x >= range.low && x <= range.high) return x;
+  }
+}
+
+template <typename T>
+double ulps(T actual, Real exact, double least_magnitude) {
+  using Limits = std::numeric_limits<T>;
+  if (actual == T(exact) && (std::isinf(actual) || exact == 0)) {
+    return std::signbit(actual) == std::signbit(exact) || least_magnitude > 0 ? 0 : INFINITY;
+  }
+  if (std::isnan(actual) || std::isnan(exact))
+    return std::isnan(actual) == std::isnan(exact) ? 0 : INFINITY;
+  // Denormals are flushed.
+  if (std::abs(exact) < 2 * Limits::min() && std::abs(actual) < 2 * Limits::min()) return 0;
+  const int exponent = std::ilogb(std::max<Real>(std::abs(exact), least_magnitude));
+  const Real error = std::ldexp(std::abs(actual - exact), Limits::digits - 1 - exponent);
+  return std::isnan(error) ? INFINITY : error;
+}
+
+template <typename T>
+double worst_error(const Function& function, double allowed) {
+  using Limits = std::numeric_limits<T>;
+  const T specials[] = {0, -T(0), 1, -1, 2, -2, Limits::infinity(), -Limits::infinity(), NAN};
+  // The exact values of zeta and polygamma take many calls of pow each.
+  const int64_t count = function.y ? 5'000 : 50'000;
+  std::vector<T> xs(count), ys(count);
+  std::mt19937_64 random(1);
+  for (int64_t i = 0; i < count; ++i) {
+    const bool is_special = i < std::size(specials) * std::size(specials);
+    xs[i] = is_special ? specials[i % std::size(specials)] : sample<T>(function.x, random);
+    ys[i] = is_special ? specials[i / std::size(specials)]
+                       : sample<T>(function.y.value_or(function.x), random);
+    if (function.x_is_whole) xs[i] = std::round(xs[i]);
+  }
+  const std::string text = absl::Substitute(
+      "func.func @main(%x: $0, %y: $0) -> $0 {\n %z = $1 $2 : $0\n return %z : $0\n}",
+      absl::StrCat("tensor<", count, "xf", 8 * sizeof(T), ">"), function.op,
+      function.y ? "%x, %y" : "%x");
+  const auto context = ir::make_context();
+  const ir::OwningModule module = value_or_throw(ir::parse_program(context.get(), text));
+  const ArrayType type{dtype_of<T>(), {count}};
+  Array arguments[] = {Array::borrow(type, xs.data()), Array::borrow(type, ys.data())};
+  const Array result = value_or_throw(value_or_throw(compile(*module, {}))->call(arguments))[0];
+  double worst = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    const T actual = result.elements<T>()[i];
+    const Real exact = function.exact(xs[i], ys[i]);
+    const double error = ulps(actual, exact, function.least_magnitude);
+    if (error <= worst) continue;
+    worst = error;
+    EXPECT_LE(error, allowed) << absl::StrFormat("f%d %s(%.17g, %.17g) is %.17g, not %.17g",
+                                                 8 * sizeof(T), function.op, xs[i], ys[i], actual,
+                                                 exact);
+  }
+  return worst;
+}
+
+TEST(Accuracy, EachFunctionKeepsItsBound) {
+  std::string table;
+  for (const Function& function : kFunctions) {
+    absl::StrAppendFormat(&table, "| `%s` | [%g, %g] | %.1f | %.1f |\n", function.op,
+                          function.x.low, function.x.high,
+                          worst_error<float>(function, function.f32_ulps),
+                          worst_error<double>(function, function.f64_ulps));
+  }
+  if (!GTEST_FLAG_GET(brief)) std::cout << table;
+}
+
+// The exact values above come partly from these. The figures are mpmath's.
+TEST(Accuracy, TheReferenceSeriesAreRight) {
+  const std::pair<Real, Real> pairs[] = {
+      {reference::bessel_i1e(-2.5), -0.206584649531266554215L},
+      {reference::bessel_i1e(39.5), 0.0628687872925569389316L},
+      {reference::bessel_i1e(41), 0.0617300206995181653707L},
+      {reference::digamma(0.125), -8.3884926632958548678L},
+      {reference::digamma(-7.25), 5.18997721495628788753L},
+      {reference::digamma(100), 4.6001618527380874002L},
+      {reference::erf_inv(0.25), 0.225312055012178104725L},
+      {reference::erf_inv(-0.75), -0.81341984759761854169L},
+      {reference::erf_inv(1 - 0x1p-50), 5.68612844131039098005L},
+      {reference::zeta(1.5, 0.25), 10.2130553604666007389L},
+      {reference::zeta(12, 30), 6.13519548215825523893e-18L},
+      {reference::zeta(3, -4.25), -61.9906321836637896727L},
+      {reference::polygamma(1, 0.5), 4.93480220054467930942L},
+      {reference::polygamma(4, -2.75), -24481.6247406715328161L},
+  };
+  for (const auto& [actual, exact] : pairs) EXPECT_LT(std::abs(actual / exact - 1), 2e-17) << exact;
+}
+
+}  // namespace
+}  // namespace weft

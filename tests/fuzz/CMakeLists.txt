@@ -1,0 +1,12 @@
+# An ordinary build only compiles the fuzzers, so that they stay in step with the readers.
+foreach(reader npy safetensors program)
+  if(WEFT_SANITIZE)
+    add_executable(fuzz_${reader} ${reader}.cc)
+    target_link_options(fuzz_${reader} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(fuzz_${reader} OBJECT ${reader}.cc)
+  endif()
+  target_link_libraries(fuzz_${reader} PRIVATE weft_runtime)
+endforeach()
+target_link_libraries(fuzz_program PRIVATE weft_backends)
+weft_use_mlir(fuzz_program)

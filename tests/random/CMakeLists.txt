@@ -1,0 +1,10 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+add_executable(random_programs ${sources})
+target_include_directories(random_programs PRIVATE ..)
+target_link_libraries(random_programs PRIVATE weft_backends)
+weft_use_mlir(random_programs)
+
+# Two tests, so that two cores share them.
+foreach(seed 0 100)
+  add_test(NAME random_programs_${seed} COMMAND random_programs --seed=${seed} --count=100)
+endforeach()

@@ -1,0 +1,183 @@
+// Runs random programs in every way that weft can, and compares the results with the reference's.
+// A failure is shrunk and saved, ready for `weft run --check`.
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <filesystem>
+#include <iostream>
+
+#include "random/test_case.h"
+
+#include "weft/backends/check.h"
+#include "weft/backends/compile.h"
+#include "weft/backends/reference/reference.h"
+#include "weft/ir/context.h"
+#include "weft/ir/ops.h"
+#include "weft/passes/passes.h"
+#include "weft/runtime/file.h"
+#include "weft/runtime/flags.h"
+#include "weft/runtime/safetensors.h"
+#include "weft/runtime/status.h"
+
+namespace weft::random_programs {
+namespace {
+
+absl::StatusOr<std::vector<Array>> copies_of(std::span<const Array> arrays) {
+  std::vector<Array> copies;
+  for (const Array& array : arrays) {
+    WEFT_ASSIGN_OR_RETURN(copies.emplace_back(), Array::copy_of(array.type(), array.data()));
+  }
+  return copies;
+}
+
+absl::Status compare(const char* what, std::span<const Array> actual, std::span<const Array> wanted,
+                     llvm::function_ref<Tolerance(size_t)> tolerance) {
+  for (size_t i = 0; i < actual.size(); ++i) {
+    if (actual[i].data() == nullptr) continue;  // It was donated.
+    if (const auto found = difference(actual[i], wanted[i], tolerance(i))) {
+      return invalid(what, i, " ", *found);
+    }
+  }
+  return absl::OkStatus();
+}
+
+// The program goes through text, which tests the printer and the parser too. On the reference
+// runtime it is expanded first.
+absl::Status check(const TestCase& test, std::span<const Array> wanted, const Options& options) {
+  WEFT_ASSIGN_OR_RETURN(ir::OwningModule module, ir::parse_program(test.main().getContext(),
+                                                                   ir::to_text(test.module.get())));
+  if (options.runtime == "reference") {
+    WEFT_RETURN_IF_ERROR(run_passes(*module, {{"expand"}}, options));
+  }
+  WEFT_ASSIGN_OR_RETURN(const auto executable, compile(*module, options));
+  const mlir::OperandRange returned = ir::returned_by(test.main().getBody());
+  const auto allowed = [&](size_t i) { return Tolerance{test.tolerances.at(returned[i])}; };
+  const auto exact = [](size_t) { return Tolerance{}; };
+  std::vector<Array> first;
+  for (bool again : {false, true}) {
+    WEFT_ASSIGN_OR_RETURN(std::vector<Array> arguments, copies_of(test.arguments));
+    WEFT_ASSIGN_OR_RETURN(const std::vector<Array> results, executable->call(arguments));
+    WEFT_RETURN_IF_ERROR(compare("after the call, arg", arguments, test.arguments, exact));
+    WEFT_RETURN_IF_ERROR(again ? compare("in a second call, result", results, first, exact)
+                               : compare("result", results, wanted, allowed));
+    first = results;
+  }
+  return absl::OkStatus();
+}
+
+// The first of `settings` that fails. They run in a child process, which a crash or a hang may end.
+// This process starts no threads, so that it can be forked.
+std::optional<size_t> first_failure(const TestCase& test, std::span<const Options> settings,
+                                    bool explains) {
+  constexpr unsigned kTimeLimit = 60;
+  std::cout.flush();
+  const pid_t child = fork();
+  if (child < 0) throw Error(absl::StrCat("cannot fork: ", std::strerror(errno)));
+  if (child == 0) {
+    alarm(kTimeLimit);
+    if (!explains) close(STDERR_FILENO);
+    std::vector<Array> arguments = test.arguments;
+    const auto wanted = value_or_throw(reference::compile(test.module.get()))->call(arguments);
+    for (const Options& options : settings) {
+      const absl::Status status = wanted.ok() ? check(test, *wanted, options) : wanted.status();
+      if (status.ok()) continue;
+      std::cerr << "  " << status.message() << '\n';
+      _exit(1);
+    }
+    _exit(0);
+  }
+  int status = 0;
+  waitpid(child, &status, 0);
+  if (status == 0) return std::nullopt;
+  if (explains && WIFSIGNALED(status)) std::cerr << "  " << strsignal(WTERMSIG(status)) << '\n';
+  for (size_t i = 0; i + 1 < settings.size(); ++i) {
+    if (first_failure(test, settings.subspan(i, 1), explains)) return i;
+  }
+  return settings.size() - 1;
+}
+
+// Compiling is what takes the time, so a program meets each runtime and fusion setting, and
+// successive programs take the thread counts and guard pages in turn.
+std::vector<Options> settings_for(uint64_t seed, const std::string& only) {
+  std::vector<Options> settings{{.runtime = "reference"}};
+  for (const std::string& runtime : backend_names()) {
+    if (runtime == "reference") continue;
+    for (bool fusion : {true, false}) {
+      Options& options = settings.emplace_back();
+      options.runtime = runtime;
+      options.fusion = fusion;
+      options.threads = 1 + seed % 3;
+      options.guard_buffers = seed % 2 == fusion;
+      options.cache = false;
+    }
+    ++seed;
+  }
+  std::erase_if(settings,
+                [&](const Options& options) { return !only.empty() && options.runtime != only; });
+  return settings;
+}
+
+absl::Status save(const TestCase& test, const std::string& stem) {
+  std::filesystem::create_directories(std::filesystem::path(stem).parent_path());
+  Safetensors inputs;
+  for (auto [i, array] : llvm::enumerate(test.arguments))
+    inputs.arrays[absl::StrCat("arg", i)] = array;
+  WEFT_RETURN_IF_ERROR(write_safetensors(stem + ".safetensors", inputs));
+  return write_file(stem + ".mlir", ir::to_text(test.module.get()));
+}
+
+int run(std::span<const std::string> words) {
+  int64_t first_seed = 0, count = 100, max_failures = 10;
+  bool save_all = false;
+  std::string runtime, folder = "random-failures";
+  const Flag flags[] = {{"seed", &first_seed, "of the first program"},
+                        {"count", &count, "how many programs to run"},
+                        {"runtime", &runtime, "test this one alone"},
+                        {"max_failures", &max_failures, "stop after this many"},
+                        {"save_all", &save_all, "save each program, failing or not"},
+                        {"out", &folder, "where to save failures"}};
+  if (const auto rest = parse_flags(flags, words); !rest.ok() || !rest->empty()) {
+    std::cerr << rest.status().message() << '\n' << describe_flags(flags);
+    return 2;
+  }
+  if (!runtime.empty()) value_or_throw(find_backend(runtime));
+  int64_t failures = 0, done = 0;
+  for (; done < count && failures < max_failures; ++done) {
+    const int64_t seed = first_seed + done;
+    const auto context = ir::make_context();
+    TestCase test = generate(context.get(), seed);
+    if (const absl::Status valid = ir::verify(*test.module); !valid.ok()) {
+      throw Error(absl::StrCat("seed ", seed, " makes an invalid program: ", valid.message()));
+    }
+    const std::string stem = absl::StrCat(folder, "/", seed);
+    if (save_all) throw_if_error(save(test, stem));
+    const std::vector<Options> settings = settings_for(seed, runtime);
+    const std::optional<size_t> failed = first_failure(test, settings, /*explains=*/false);
+    if (!failed) continue;
+    ++failures;
+    const std::span culprit(&settings[*failed], 1);
+    test = shrink(std::move(test), [&](const TestCase& smaller) {
+      return first_failure(smaller, culprit, /*explains=*/false).has_value();
+    });
+    throw_if_error(save(test, stem));
+    std::cout << "seed " << seed << ": weft run " << stem << ".mlir --inputs=" << stem
+              << ".safetensors " << describe_setting(culprit[0]) << '\n';
+    first_failure(test, culprit, /*explains=*/true);
+  }
+  std::cout << failures << " of " << done << " programs failed\n";
+  return failures > 0;
+}
+
+}  // namespace
+}  // namespace weft::random_programs
+
+int main(int argc, char** argv) {
+  try {
+    return weft::random_programs::run(std::vector<std::string>(argv + 1, argv + argc));
+  } catch (const std::exception& error) {
+    std::cerr << error.what() << '\n';
+    return 2;
+  }
+}
