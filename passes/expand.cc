@@ -69,7 +69,36 @@ Expansion expand_dot(Builder& b, DotGeneralOp op) {
   return Values{b.convert(dot, result)};
 }
 
-Expansion expand_narrow_sum(Builder& b, ReduceOp op) {
+// Whether a kernel can hold the region: scalar arithmetic and branches, once calls are inlined.
+bool fits_in_kernel(mlir::Region& region) {
+  const auto visit = [](Operation* op) {
+    const bool fits =
+        llvm::all_of(op->getOperands(), [](Value x) { return ir::element_count(x) == 1; }) &&
+        llvm::all_of(op->getResults(), [](Value x) { return ir::element_count(x) == 1; }) &&
+        (ir::is_elementwise(op) ||
+         llvm::isa<ConstantOp, BroadcastInDimOp, ReshapeOp, CaseOp, ReturnOp, mlir::func::CallOp>(
+             op));
+    return fits ? mlir::WalkResult::advance() : mlir::WalkResult::interrupt();
+  };
+  return !region.walk(visit).wasInterrupted();
+}
+
+Values reduce_in_a_loop(Builder& b, ReduceOp op) {
+  const DimsRef input = shape_of(op.getOperand(0)), shape = shape_of(op.getResult(0));
+  const Dims kept = ir::other_dims(input.size(), op.getDimensions());
+  const Dims reduced = ir::other_dims(input.size(), kept);
+  const int64_t count = ir::product(ir::pick(input, reduced));
+  Values inits, xs;
+  for (auto [x, init] : llvm::zip(op.getInputs(), op.getInitValues())) {
+    inits.push_back(b.broadcast(init, shape));
+    xs.push_back(b.reshape(b.transpose(x, ir::join(reduced, kept)), ir::join(count, shape)));
+  }
+  return b.scan(inits, xs, count,
+                [&](ValueRange both) { return map_region(b, op.getBody(), both, shape); });
+}
+
+Expansion expand_reduce(Builder& b, ReduceOp op) {
+  if (!fits_in_kernel(op.getBody())) return reduce_in_a_loop(b, op);
   const DType dtype = ir::dtype_of(op.getResult(0));
   if ((dtype != f16 && dtype != bf16) || ir::combiner_of(op.getBody()) != Combiner::kAdd) {
     return std::nullopt;
@@ -183,8 +212,8 @@ Expansion expansion_of(Builder& b, Operation* op) {
       .Case(with(expand_dot))
       .Case(with(expand_if))
       .Case(with(expand_map))
-      .Case(with(expand_narrow_sum))
       .Case(with(expand_random_bits))
+      .Case(with(expand_reduce))
       .Case(with(expand_reduce_window))
       .Case(with(expand_select))
       .Case(with(expand_select_and_scatter))

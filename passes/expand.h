@@ -3,10 +3,10 @@
 //
 //   constant, iota, StableHLO's elementwise ops with operands of full shape, chlo.erf,
 //   bitcast_convert between types of one width, broadcast_in_dim, reshape, transpose, slice,
-//   reverse, pad, concatenate, dynamic_slice, dynamic_update_slice, gather, scatter, reduce (never
-//   a sum of 16-bit floats), dot_general (one element type, neither bool nor a 16-bit float), sort
-//   (along a dimension counted from the front), while, case, optimization_barrier, func.call,
-//   weft.scan and weft.windows.
+//   reverse, pad, concatenate, dynamic_slice, dynamic_update_slice, gather, scatter, reduce (with a
+//   body that a kernel can hold, and never a sum of 16-bit floats), dot_general (one element type,
+//   neither bool nor a 16-bit float), sort (along a dimension counted from the front), while, case,
+//   optimization_barrier, func.call, weft.scan and weft.windows.
 
 #ifndef WEFT_PASSES_EXPAND_H_
 #define WEFT_PASSES_EXPAND_H_

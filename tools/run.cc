@@ -1,5 +1,6 @@
 #include <iostream>
 
+#include "weft/runtime/print.h"
 #include "weft/runtime/status.h"
 #include "weft/tools/command.h"
 #include "weft/tools/program.h"
@@ -34,7 +35,8 @@ class RunCommand : public Command {
     WEFT_ASSIGN_OR_RETURN(const std::vector<Array> results, executable->call(arguments));
     if (!output_.empty()) return write_results(output_, results);
     for (size_t i = 0; i < results.size(); ++i) {
-      std::cout << "result" << i << ":\n" << results[i].type().to_string() << '\n';
+      const std::string label = absl::StrCat("result", i, ": ", results[i].type().to_string(), " ");
+      std::cout << label << format_elements(results[i], label.size()) << '\n';
     }
     return absl::OkStatus();
   }

@@ -5,6 +5,6 @@ target_link_libraries(random_programs PRIVATE weft_backends)
 weft_use_mlir(random_programs)
 
 # Two tests, so that two cores share them.
-foreach(seed 0 100)
-  add_test(NAME random_programs_${seed} COMMAND random_programs --seed=${seed} --count=100)
+foreach(seed 0 150)
+  add_test(NAME random_programs_${seed} COMMAND random_programs --seed=${seed} --count=150)
 endforeach()

@@ -202,7 +202,14 @@ Value Generator::reduced(Value x, DimsRef dimensions) {
   known.infinite |= count == 0;
   if (combiner == Combiner::kAdd) known = rounded(sum_of(known, count + 1), dtype, count);
   if (!has_init) return note(b_.reduce(x, dimensions, combiner), known);
-  const auto body = [&](ValueRange pair) { return Values{b_.combine(combiner, pair[0], pair[1])}; };
+  const auto body = [&](ValueRange pair) {
+    if (combiner == Combiner::kAdd || element_count(x) > 1 << 11 || one_in(2)) {
+      return Values{b_.combine(combiner, pair[0], pair[1])};
+    }
+    // The same, in a way that no kernel can hold.
+    const Value both = b_.concatenate({b_.reshape(pair[0], 1), b_.reshape(pair[1], 1)}, 0);
+    return Values{b_.reduce(both, 0, combiner)};
+  };
   return note(b_.reduce(x, init, dimensions, body)[0], known);
 }
 
