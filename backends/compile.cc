@@ -4,6 +4,7 @@
 #include "weft/ir/parse.h"
 #include "weft/passes/passes.h"
 #include "weft/runtime/optimizations.h"
+#include "weft/runtime/profiler.h"
 #include "weft/runtime/status.h"
 
 namespace weft {
@@ -11,6 +12,8 @@ namespace weft {
 absl::StatusOr<std::shared_ptr<Executable>> compile(mlir::ModuleOp module, const Options& options) {
   static const std::string kTransforms[] = {"inline", "differentiate", "batch"};
   WEFT_RETURN_IF_ERROR(validate_options(options));
+  profiler::start_if_asked(options);
+  const profiler::Span compiling(Activity::compiling);
   WEFT_ASSIGN_OR_RETURN(const Backend* backend, find_backend(options.runtime));
   WEFT_RETURN_IF_ERROR(ir::main_function(module).status());
   WEFT_ASSIGN_OR_RETURN(Dump dump,

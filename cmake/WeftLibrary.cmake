@@ -39,7 +39,8 @@ endfunction()
 function(weft_test folder)
   file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/${folder}/*.cc)
   add_executable(${folder}_test ${sources})
-  target_link_libraries(${folder}_test PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
+  target_link_libraries(${folder}_test PRIVATE ${ARGN} own_cache_folder GTest::gmock
+                        GTest::gtest_main)
   target_include_directories(${folder}_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_compile_options(${folder}_test PRIVATE $<$<CONFIG:Release>:-O0>)
   add_test(NAME ${folder} COMMAND ${folder}_test --gtest_brief=1

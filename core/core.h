@@ -14,5 +14,6 @@
 #include "weft/core/tensor.h"
 #include "weft/core/tree.h"
 #include "weft/core/vmap.h"
+#include "weft/runtime/profile.h"
 
 #endif  // WEFT_CORE_CORE_H_

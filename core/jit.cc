@@ -6,6 +6,7 @@
 
 #include "weft/core/internal/graph.h"
 #include "weft/runtime/flags.h"
+#include "weft/runtime/profiler.h"
 #include "weft/runtime/status.h"
 
 namespace weft {
@@ -220,6 +221,8 @@ class JitCache::Impl {
   const Entry& add_entry(const JitCall& call) {
     auto entry = std::make_unique<Entry>(Entry{CallSignature(call)});
     const Options options = options_ ? *options_ : default_options();
+    profiler::start_if_asked(options);
+    const profiler::Span tracing(Activity::tracing);
     const Clock::time_point start = Clock::now();
     Graph graph = trace_call(call, entry->signature.parameters(), entry->result);
     const Clock::time_point traced = Clock::now();
@@ -235,6 +238,10 @@ class JitCache::Impl {
       report_.retrace_reasons.push_back(
           last.matches(call) ? "another thread made the same first call" : last.difference(call));
     }
+    profiler::note_trace(
+        absl::StrCat("jit at ", where_.file_name(), ":", where_.line(), ": ",
+                     entries_.empty() ? "its first call" : report_.retrace_reasons.back(),
+                     entry->program.was_cached ? "; found in a cache" : "; compiled"));
     return **entries_.insert(entries_.begin(), std::move(entry));
   }
 
@@ -256,6 +263,7 @@ AnyTree JitCache::call(const JitCall& call) const {
     for (const Tensor* leaf : call.flat.leaves) leaves.push_back(*leaf);
     return as_user([&] { return call.invoke(std::move(leaves)); });
   }
+  const profiler::Span dispatch(Activity::dispatch);
   const Impl::Entry& entry = impl_->entry_for(call);
   return entry.result.with_leaves(run_donating(entry.program, call, entry.signature.parameters()));
 }

@@ -6,6 +6,8 @@
 #include <thread>
 #include <utility>
 
+#include "weft/runtime/profile.h"
+
 namespace weft::detail {
 
 class Prefetcher::Impl {
@@ -16,6 +18,7 @@ class Prefetcher::Impl {
   }
 
   std::any next() {
+    const WaitingForData waiting;
     std::unique_lock lock(mutex_);
     if (options_.prefetch <= 0 && !ended_) add(make_one());
     changed_.wait(lock, [&] { return ended_ || !ready_.empty(); });

@@ -5,6 +5,7 @@
 
 #include "weft/runtime/imports.h"
 #include "weft/runtime/memory.h"
+#include "weft/runtime/profiler.h"
 #include "weft/runtime/status.h"
 #include "weft/runtime/thunk.h"
 
@@ -28,11 +29,17 @@ class CpuExecutable final : public Executable {
       : Executable(program.signature, program.stats),
         program_(std::move(program)),
         pool_(ThreadPool::shared(options.threads)),
-        guarded_(options.guard_buffers) {}
+        guarded_(options.guard_buffers),
+        as_graph_(options.thunk_dag && options.runtime == "thunk"),
+        settings_(profiler::describe_settings(options)) {}
+
+  const Program& program() const { return program_; }
 
   absl::Status link(const Options& options) {
     WEFT_ASSIGN_OR_RETURN(code_, ObjectCode::load(program_.objects, runtime_imports()));
-    WEFT_ASSIGN_OR_RETURN(thunks_, create_thunks(program_, code_, options));
+    WEFT_ASSIGN_OR_RETURN(thunks_, create_thunks(program_, code_, {.as_graph = as_graph_}));
+    profiler::start_if_asked(options);
+    if (options.profile) profiler::tell_perf(code_);
     if (!program_.entry.empty()) {
       WEFT_ASSIGN_OR_RETURN(void* entry, code_.find(program_.entry));
       entry_ = reinterpret_cast<EntryFunction*>(entry);
@@ -61,12 +68,26 @@ class CpuExecutable final : public Executable {
   absl::Status execute(const Workspace& workspace) const {
     Call call{workspace.slots.data(), workspace.scratch, program_.scratch_bytes, &pool_,
               thunks_.by_step.data()};
-    if (entry_ != nullptr) {
+    if (profiler::is_on()) {
+      execute_timed(call);
+    } else if (entry_ != nullptr) {
       entry_(call.slots, &call, call.scratch);
     } else {
       thunks_.root->execute(call);
     }
     return std::move(call.status);
+  }
+
+  // Native control flow calls kernels directly, so a profiled call is interpreted instead.
+  void execute_timed(Call& call) const {
+    std::call_once(timed_once_, [&] {
+      timed_thunks_ = *create_thunks(program_, code_, {.as_graph = as_graph_, .timed = true});
+      subject_ = profiler::make_subject(program_, settings_, pool_.size());
+    });
+    std::vector<StepTimes> times(timed_thunks_.by_step.size());
+    call.times = times.data();
+    timed_thunks_.root->execute(call);
+    profiler::record_call(subject_, times);
   }
 
   absl::StatusOr<Workspace> take_workspace() const {
@@ -127,11 +148,16 @@ class CpuExecutable final : public Executable {
 
   const Program program_;
   ThreadPool& pool_;
-  const bool guarded_;
+  const bool guarded_, as_graph_;
+  const std::string settings_;
   ObjectCode code_;
   ThunkTree thunks_;
   EntryFunction* entry_ = nullptr;
   std::vector<std::pair<int, int>> argument_slots_, result_slots_;
+
+  mutable std::once_flag timed_once_;
+  mutable ThunkTree timed_thunks_;
+  mutable std::shared_ptr<const profiler::Subject> subject_;
 
   mutable std::mutex mutex_;
   mutable std::vector<Workspace> idle_;
@@ -144,6 +170,11 @@ absl::StatusOr<std::shared_ptr<Executable>> load_cpu_executable(Program program,
   auto executable = std::make_shared<CpuExecutable>(std::move(program), options);
   WEFT_RETURN_IF_ERROR(executable->link(options));
   return executable;
+}
+
+const Program* program_of(const Executable& executable) {
+  const auto* loaded = dynamic_cast<const CpuExecutable*>(&executable);
+  return loaded != nullptr ? &loaded->program() : nullptr;
 }
 
 }  // namespace weft

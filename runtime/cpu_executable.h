@@ -14,6 +14,9 @@ namespace weft {
 absl::StatusOr<std::shared_ptr<Executable>> load_cpu_executable(Program program,
                                                                 const Options& options);
 
+// What `executable` was loaded from; null if it is of another kind.
+const Program* program_of(const Executable& executable);
+
 }  // namespace weft
 
 #endif  // WEFT_RUNTIME_CPU_EXECUTABLE_H_

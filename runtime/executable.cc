@@ -1,6 +1,7 @@
 #include "weft/runtime/executable.h"
 
 #include "weft/runtime/float_mode.h"
+#include "weft/runtime/profiler.h"
 #include "weft/runtime/status.h"
 
 namespace weft {
@@ -23,6 +24,7 @@ absl::Status validate(const Signature& signature, std::span<const Array> argumen
 }  // namespace
 
 absl::StatusOr<std::vector<Array>> Executable::call(std::span<Array> arguments) const {
+  const profiler::Span dispatch(Activity::dispatch);
   WEFT_RETURN_IF_ERROR(validate(signature_, arguments));
   for (size_t i = 0; i < arguments.size(); ++i) {
     if (Array& given = arguments[i];
@@ -40,6 +42,7 @@ absl::StatusOr<std::vector<Array>> Executable::call(std::span<Array> arguments) 
     }
   }
   {
+    const profiler::Span running(Activity::running);
     const ScopedFloatMode float_mode;
     WEFT_RETURN_IF_ERROR(run(arguments, results));
   }

@@ -96,7 +96,7 @@ std::vector<Flag> option_flags(Options& options) {
       {"thunk_dag", &options.thunk_dag,
        "with --runtime=thunk, run thunks as a graph of dependencies, not in sequence"},
       {"onednn", &options.onednn, "give large matmuls to oneDNN rather than to generated code"},
-      {"profile", &options.profile, "time every kernel, and report when the process ends"},
+      {"profile", &options.profile, "time every kernel; report, and write a trace, at the end"},
   };
 }
 

@@ -51,7 +51,7 @@ std::string format_elements(const Array& array, size_t indent) {
   return text;
 }
 
-void print_line(std::string_view format, std::span<const Array> arrays) {
+std::string format_line(std::string_view format, std::span<const Array> arrays) {
   std::string line;
   for (const Array& array : arrays) {
     const size_t place = format.find("{}");
@@ -60,7 +60,11 @@ void print_line(std::string_view format, std::span<const Array> arrays) {
     line += format_elements(array, line.size() - (line.rfind('\n') + 1));
     format.remove_prefix(place + 2);
   }
-  line.append(format).push_back('\n');
+  return line.append(format);
+}
+
+void print_line(std::string_view format, std::span<const Array> arrays) {
+  const std::string line = format_line(format, arrays) + "\n";
   std::fwrite(line.data(), 1, line.size(), stderr);  // At once, so that threads do not mix lines.
 }
 

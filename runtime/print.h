@@ -15,7 +15,10 @@ namespace weft {
 // that tell it from its neighbours. Lines after the first are indented by `indent`.
 std::string format_elements(const Array& array, size_t indent = 0);
 
-// What weft.print does: writes `format` to standard error, with each {} replaced by an array.
+// `format`, with each {} replaced by an array.
+std::string format_line(std::string_view format, std::span<const Array> arrays);
+
+// What weft.print does: writes such a line to standard error.
 void print_line(std::string_view format, std::span<const Array> arrays);
 
 }  // namespace weft

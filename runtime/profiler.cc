@@ -1,73 +1,207 @@
 #include "weft/runtime/profiler.h"
 
-#include <algorithm>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <chrono>
 #include <cstdio>
 #include <cstdlib>
-#include <map>
-#include <vector>
+#include <filesystem>
+#include <mutex>
+#include <set>
 
 #include "absl/strings/str_format.h"
 
+#include "weft/runtime/file.h"
+#include "weft/runtime/flags.h"
+#include "weft/runtime/object_code.h"
+#include "weft/runtime/recording.h"
+#include "weft/runtime/status.h"
+
 namespace weft {
+namespace profiler {
 namespace {
 
-constexpr size_t kMaxRows = 40;
-
-struct Total {
-  double calls = 0, nanoseconds = 0, flops = 0, bytes = 0;
+struct OpenRecordings {
+  std::mutex mutex;
+  std::set<Recording*> all;
 };
 
-template <typename Label>
-std::string table(const std::deque<Profiler::Counter>& counters, const char* title, Label label) {
-  std::map<std::string, Total> totals;
-  double all = 0;
-  for (const Profiler::Counter& counter : counters) {
-    if (counter.calls == 0) continue;
-    Total& total = totals[label(counter.info)];
-    total.calls += counter.calls;
-    total.nanoseconds += counter.nanoseconds;
-    total.flops += 1.0 * counter.calls * counter.info.flops;
-    total.bytes += 1.0 * counter.calls * counter.info.bytes;
-    all += counter.nanoseconds;
+// Never destroyed: the process's profile is reported at exit.
+OpenRecordings& open_recordings() {
+  static auto& recordings = *new OpenRecordings;
+  return recordings;
+}
+
+template <typename Action>
+void for_each_recording(Action action) {
+  const std::lock_guard lock(open_recordings().mutex);
+  for (Recording* recording : open_recordings().all) action(*recording);
+}
+
+// So that formatting it holds up no other thread.
+Recording copy_of(const Recording& recording) {
+  const std::lock_guard lock(open_recordings().mutex);
+  return recording;
+}
+
+int this_thread() {
+  static std::atomic<int> count = 0;
+  thread_local const int number = count++;
+  return number;
+}
+
+thread_local Span* innermost_span = nullptr;
+
+void list_steps(const std::vector<Step>& steps, std::vector<KernelInfo>& infos) {
+  for (const Step& step : steps) {
+    KernelInfo& info = infos.emplace_back(step.info);
+    if (info.name.empty()) info.name = step.kind == Step::Kind::print ? "print" : "check";
+    for (const std::vector<Step>& body : step.bodies) list_steps(body, infos);
   }
-  std::vector<std::pair<std::string, Total>> rows(totals.begin(), totals.end());
-  std::ranges::sort(rows, {}, [](const auto& row) { return -row.second.nanoseconds; });
-  rows.resize(std::min(rows.size(), kMaxRows));
-  std::string text = absl::StrFormat("\n%10s %6s %9s %8s %7s  %s\n", "ms", "share", "calls",
-                                     "GFLOP/s", "GB/s", title);
-  for (const auto& [name, total] : rows) {
-    absl::StrAppendFormat(&text, "%10.3f %5.1f%% %9.0f %8.1f %7.1f  %s\n", total.nanoseconds / 1e6,
-                          100 * total.nanoseconds / all, total.calls,
-                          total.flops / total.nanoseconds, total.bytes / total.nanoseconds, name);
+}
+
+void report_at_exit(const Profile& profile, const std::string& dump_folder) {
+  try {
+    std::fputs(profile.report().c_str(), stderr);
+    std::string path = dump_folder + "/trace.json";
+    if (dump_folder.empty()) {
+      constexpr std::string_view kSuffix = ".json";
+      path = (std::filesystem::temp_directory_path() / "weft-trace-XXXXXX").concat(kSuffix);
+      const int descriptor = mkstemps(path.data(), kSuffix.size());
+      if (descriptor < 0) throw Error("cannot create " + path);
+      close(descriptor);
+    }
+    profile.save_trace(path);
+    absl::FPrintF(stderr, "\nTrace for Perfetto: %s\n", path);
+  } catch (const std::exception& error) {
+    absl::FPrintF(stderr, "weft: the profile is incomplete: %s\n", error.what());
   }
-  return text;
 }
 
 }  // namespace
 
-Profiler& Profiler::global() {
-  static Profiler& profiler = *[] {
-    std::atexit([] { std::fputs(global().report().c_str(), stderr); });
-    return new Profiler;
+int64_t now() { return std::chrono::steady_clock::now().time_since_epoch().count(); }
+
+void start_if_asked(const Options& options) {
+  if (!options.profile) return;
+  static std::once_flag once;
+  std::call_once(once, [&] {
+    static const auto* profile = new Profile;
+    static const auto* dump_folder = new std::string(options.dump_to);
+    std::atexit([] { report_at_exit(*profile, *dump_folder); });
+  });
+}
+
+void Span::begin() {
+  outer_ = std::exchange(innermost_span, this);
+  start_ = now();
+}
+
+void Span::end() {
+  const int64_t end = now();
+  innermost_span = outer_;
+  if (outer_ != nullptr) outer_->inner_nanoseconds_ += end - start_;
+  for_each_recording([&](Recording& recording) {
+    if (start_ < recording.start) return;
+    recording.activity_nanoseconds[static_cast<int>(activity_)] +=
+        end - start_ - inner_nanoseconds_;
+    if (recording.events.size() < Recording::kMaxEvents) {
+      recording.events.push_back({{start_, end, this_thread()}, activity_});
+    }
+  });
+}
+
+void note_trace(const std::string& note) {
+  if (is_on()) for_each_recording([&](Recording& recording) { ++recording.notes[note]; });
+}
+
+std::string describe_settings(const Options& options) {
+  std::string text =
+      absl::StrCat("--runtime=", options.runtime, " --matmul_precision=", options.matmul_precision);
+  const std::set<std::string> left_out = {"runtime", "matmul_precision", "profile", "dump_to",
+                                          "cache_dir"};
+  Options given = options, plain;
+  const std::vector<Flag> flags = option_flags(given), defaults = option_flags(plain);
+  for (size_t i = 0; i < flags.size(); ++i) {
+    if (flags[i].value() == defaults[i].value() || left_out.contains(flags[i].name)) continue;
+    absl::StrAppend(&text, " --", flags[i].name, "=", flags[i].value());
+  }
+  return text;
+}
+
+std::shared_ptr<const Subject> make_subject(const Program& program, std::string settings,
+                                            int threads) {
+  Subject subject{.settings = std::move(settings), .threads = threads};
+  list_steps(program.steps, subject.steps);
+  return std::make_shared<Subject>(std::move(subject));
+}
+
+void record_call(const std::shared_ptr<const Subject>& subject, std::span<const StepTimes> times) {
+  for_each_recording([&](Recording& recording) {
+    std::vector<Recording::Total>& totals = recording.steps[subject];
+    totals.resize(times.size());
+    for (size_t i = 0; i < times.size(); ++i) {
+      totals[i].count += times[i].count;
+      totals[i].nanoseconds += times[i].nanoseconds;
+      for (const StepTimes::Launch& launch : times[i].first_launches) {
+        if (recording.events.size() >= Recording::kMaxEvents) break;
+        recording.events.push_back({launch, Activity::running, &subject->steps[i]});
+      }
+    }
+  });
+}
+
+void tell_perf(const ObjectCode& code) {
+  // perf fixes the path, in a folder that others can write to: so the file must be a new one.
+  static const int descriptor = [] {
+    const std::string path = absl::StrCat("/tmp/perf-", getpid(), ".map");
+    unlink(path.c_str());
+    return open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0600);
   }();
-  return profiler;
+  if (descriptor < 0) return;
+  for (const auto& [name, function] : code.functions()) {
+    dprintf(descriptor, "%zx %zx weft::%s\n", reinterpret_cast<size_t>(function.address),
+            function.bytes, name.c_str());
+  }
 }
 
-Profiler::Counter& Profiler::counter_for(const KernelInfo& info) {
-  const std::lock_guard lock(mutex_);
-  Counter& counter = counters_.emplace_back();
-  counter.info = info;
-  return counter;
+}  // namespace profiler
+
+void StepTimes::add(int64_t start, int64_t end) {
+  // Enough of a loop to see its rhythm. The totals count all of it.
+  constexpr int64_t kMaxTracedLaunches = 256;
+  nanoseconds += end - start;
+  if (count++ < kMaxTracedLaunches) first_launches.push_back({start, end, profiler::this_thread()});
 }
 
-std::string Profiler::report() const {
-  const std::lock_guard lock(mutex_);
-  return table(counters_, "kernel",
-               [](const KernelInfo& info) { return info.name + " " + info.result; }) +
-         table(counters_, "scope", [](const KernelInfo& info) {
-           return (info.scope.empty() ? "(none)" : info.scope) +
-                  (info.backward ? ", backward" : "");
-         });
+Profile::Profile() : recording_(std::make_unique<profiler::Recording>()) {
+  const std::lock_guard lock(profiler::open_recordings().mutex);
+  profiler::open_recordings().all.insert(recording_.get());
+  ++profiler::open_profiles;
 }
+
+Profile::~Profile() {
+  const std::lock_guard lock(profiler::open_recordings().mutex);
+  profiler::open_recordings().all.erase(recording_.get());
+  --profiler::open_profiles;
+}
+
+ProfileTimes Profile::times() const {
+  const std::lock_guard lock(profiler::open_recordings().mutex);
+  return times_of(*recording_);
+}
+
+std::string Profile::report() const { return report_of(profiler::copy_of(*recording_)); }
+
+void Profile::save_trace(const std::string& path) const {
+  throw_if_error(write_file(path, trace_of(profiler::copy_of(*recording_))));
+}
+
+WaitingForData::WaitingForData()
+    : span_(profiler::is_on() ? std::make_unique<profiler::Span>(Activity::waiting_for_data)
+                              : nullptr) {}
+
+WaitingForData::~WaitingForData() = default;
 
 }  // namespace weft

@@ -1,58 +1,87 @@
+// What the rest of weft tells the open profiles. With none open, each call here tests one flag.
+
 #ifndef WEFT_RUNTIME_PROFILER_H_
 #define WEFT_RUNTIME_PROFILER_H_
 
 #include <atomic>
-#include <chrono>
 #include <cstdint>
-#include <deque>
-#include <mutex>
+#include <memory>
+#include <span>
 #include <string>
+#include <vector>
+
+#include "weft/runtime/options.h"
 
 namespace weft {
 
-// What the compiler knows of one launch.
-struct KernelInfo {
-  std::string name;    // Launches of equal kernels have the same.
-  std::string result;  // The type of its largest result.
-  std::string scope;
-  bool backward = false;
-  int64_t flops = 0;
-  int64_t bytes = 0;  // Of its operands and results.
+class ObjectCode;
+struct Program;
+
+enum class Activity : uint8_t { tracing, compiling, dispatch, waiting_for_data, running };
+
+// The launches of one step in one call.
+struct StepTimes {
+  struct Launch {
+    int64_t start, end;
+    int thread;
+  };
+
+  void add(int64_t start, int64_t end);
+
+  int64_t count = 0, nanoseconds = 0;
+  std::vector<Launch> first_launches;
 };
 
-// Sums the time of the programs that were loaded with Options::profile, and prints a report to
-// standard error when the process ends. Other programs never reach it.
-class Profiler {
+namespace profiler {
+
+inline std::atomic<int> open_profiles = 0;
+inline bool is_on() { return open_profiles.load(std::memory_order_relaxed) > 0; }
+
+// In nanoseconds.
+int64_t now();
+
+// With Options::profile, opens the profile that is reported when the process ends, unless it is
+// open already.
+void start_if_asked(const Options& options);
+
+// Charges its lifetime to an activity, less that of the spans inside it.
+class Span {
  public:
-  struct Counter {
-    KernelInfo info;
-    std::atomic<int64_t> calls{0};
-    std::atomic<int64_t> nanoseconds{0};
-  };
-
-  class Timer {
-   public:
-    explicit Timer(Counter& counter) : counter_(counter) {}
-    ~Timer() {
-      counter_.nanoseconds += (std::chrono::steady_clock::now() - start_).count();
-      ++counter_.calls;
-    }
-
-   private:
-    Counter& counter_;
-    std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-  };
-
-  static Profiler& global();
-
-  Counter& counter_for(const KernelInfo& info);
-  std::string report() const;
+  explicit Span(Activity activity) : activity_(activity) {
+    if (is_on()) begin();
+  }
+  ~Span() {
+    if (start_ != 0) end();
+  }
+  Span(const Span&) = delete;
+  Span& operator=(const Span&) = delete;
 
  private:
-  mutable std::mutex mutex_;
-  std::deque<Counter> counters_;
+  void begin();
+  void end();
+
+  Activity activity_;
+  int64_t start_ = 0;
+  mutable int64_t inner_nanoseconds_ = 0;
+  Span* outer_ = nullptr;
 };
 
+// Says what was traced and why. Equal notes are counted.
+void note_trace(const std::string& note);
+
+// What profiles keep of a program, which they may outlive.
+struct Subject;
+std::string describe_settings(const Options& options);
+std::shared_ptr<const Subject> make_subject(const Program& program, std::string settings,
+                                            int threads);
+
+// `times` has an entry for each step, by its number.
+void record_call(const std::shared_ptr<const Subject>& subject, std::span<const StepTimes> times);
+
+// Names the code's functions in the file where Linux perf looks for generated code.
+void tell_perf(const ObjectCode& code);
+
+}  // namespace profiler
 }  // namespace weft
 
 #endif  // WEFT_RUNTIME_PROFILER_H_

@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "weft/runtime/executable.h"
-#include "weft/runtime/profiler.h"
 
 namespace weft {
 
@@ -21,6 +20,17 @@ struct Buffer {
   int64_t bytes;
 };
 
+// What the compiler knows of one launch, for profiles.
+struct KernelInfo {
+  std::string name;    // Launches of equal kernels have the same.
+  std::string result;  // The type of its largest result.
+  std::string scope;
+  bool backward = false;
+  int64_t flops = 0;
+  int64_t bytes = 0;   // That it reads and writes.
+  std::string matmul;  // If it has one: whose code multiplies, and in what precision.
+};
+
 // Each step finds the addresses of its buffers side by side in one table of slots, which is filled
 // before the call. So a launch passes one pointer, and builds nothing.
 struct Step {
@@ -30,7 +40,7 @@ struct Step {
     loop,         // Slot: the predicate. Bodies: condition, body.
     conditional,  // Slot: the i32 index. Bodies: one for each branch.
     print,        // Slots: the tensors that `text` formats.
-    check,        // Slot: the predicate. If it is false, the call fails with `text`.
+    check,        // Slots: the predicate, then tensors. If it is false, the call fails with `text`.
   };
 
   Kind kind;

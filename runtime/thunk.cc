@@ -3,13 +3,23 @@
 #include <algorithm>
 #include <cstring>
 
+#include "weft/runtime/print.h"
 #include "weft/runtime/profiler.h"
 #include "weft/runtime/status.h"
+#include "weft/runtime/thunk_graph.h"
 
 namespace weft {
 namespace {
 
-using ThunkPointer = std::unique_ptr<Thunk>;
+// The tensors in a step's slots from `first` on, whose types are the last of the step's.
+std::vector<Array> shown_by(const Step& step, int first, const Call& call) {
+  std::vector<Array> arrays;
+  for (int i = first; i < step.read_slots; ++i) {
+    arrays.push_back(
+        Array::borrow(step.types.end()[i - step.read_slots], call.slots[step.first_slot + i]));
+  }
+  return arrays;
+}
 
 class Sequence final : public Thunk {
  public:
@@ -71,38 +81,38 @@ class CopyThunk final : public Thunk {
 
 class WhileThunk final : public Thunk {
  public:
-  WhileThunk(int predicate_slot, std::vector<Sequence> bodies)
+  WhileThunk(int predicate_slot, std::vector<ThunkPointer> bodies)
       : predicate_slot_(predicate_slot),
         condition_(std::move(bodies[0])),
         body_(std::move(bodies[1])) {}
 
   bool execute(Call& call) const override {
-    while (condition_.execute(call)) {
+    while (condition_->execute(call)) {
       if (!*static_cast<const bool*>(call.slots[predicate_slot_])) return true;
-      if (!body_.execute(call)) break;
+      if (!body_->execute(call)) break;
     }
     return false;
   }
 
  private:
   int predicate_slot_;
-  Sequence condition_, body_;
+  ThunkPointer condition_, body_;
 };
 
 class ConditionalThunk final : public Thunk {
  public:
-  ConditionalThunk(int index_slot, std::vector<Sequence> branches)
+  ConditionalThunk(int index_slot, std::vector<ThunkPointer> branches)
       : index_slot_(index_slot), branches_(std::move(branches)) {}
 
   bool execute(Call& call) const override {
     // An index that is out of range, on either side, takes the last branch.
     const size_t index = *static_cast<const uint32_t*>(call.slots[index_slot_]);
-    return branches_[std::min(index, branches_.size() - 1)].execute(call);
+    return branches_[std::min(index, branches_.size() - 1)]->execute(call);
   }
 
  private:
   int index_slot_;
-  std::vector<Sequence> branches_;
+  std::vector<ThunkPointer> branches_;
 };
 
 class CheckThunk final : public Thunk {
@@ -111,7 +121,7 @@ class CheckThunk final : public Thunk {
 
   bool execute(Call& call) const override {
     if (*static_cast<const bool*>(call.slots[step_.first_slot])) return true;
-    call.status = absl::FailedPreconditionError(step_.text);
+    call.status = absl::FailedPreconditionError(format_line(step_.text, shown_by(step_, 1, call)));
     return false;
   }
 
@@ -119,54 +129,71 @@ class CheckThunk final : public Thunk {
   const Step& step_;
 };
 
-class ProfiledThunk final : public Thunk {
+class PrintThunk final : public Thunk {
  public:
-  ProfiledThunk(ThunkPointer thunk, const KernelInfo& info)
-      : thunk_(std::move(thunk)), counter_(Profiler::global().counter_for(info)) {}
+  explicit PrintThunk(const Step& step) : step_(step) {}
 
   bool execute(Call& call) const override {
-    const Profiler::Timer timer(counter_);
-    return thunk_->execute(call);
+    print_line(step_.text, shown_by(step_, 0, call));
+    return true;
+  }
+
+ private:
+  const Step& step_;
+};
+
+class TimedThunk final : public Thunk {
+ public:
+  TimedThunk(ThunkPointer thunk, size_t number) : thunk_(std::move(thunk)), number_(number) {}
+
+  bool execute(Call& call) const override {
+    const int64_t start = profiler::now();
+    const bool goes_on = thunk_->execute(call);
+    call.times[number_].add(start, profiler::now());
+    return goes_on;
   }
 
  private:
   ThunkPointer thunk_;
-  Profiler::Counter& counter_;
+  size_t number_;
 };
 
 class ThunkFactory {
  public:
-  ThunkFactory(const Program& program, const ObjectCode& code, const Options& options)
+  ThunkFactory(const Program& program, const ObjectCode& code, ThunkOptions options)
       : program_(program), code_(code), options_(options) {}
 
   absl::StatusOr<ThunkTree> create_all() {
-    WEFT_ASSIGN_OR_RETURN(Sequence root, create(program_.steps));
-    return ThunkTree{std::make_unique<Sequence>(std::move(root)), std::move(by_step_)};
+    WEFT_ASSIGN_OR_RETURN(ThunkPointer root, create(program_.steps));
+    return ThunkTree{std::move(root), std::move(by_step_)};
   }
 
  private:
-  absl::StatusOr<Sequence> create(const std::vector<Step>& steps) {
+  absl::StatusOr<ThunkPointer> create(const std::vector<Step>& steps) {
     std::vector<ThunkPointer> thunks;
     for (const Step& step : steps) {
       const size_t number = by_step_.size();
       by_step_.emplace_back();
       WEFT_ASSIGN_OR_RETURN(ThunkPointer thunk, create(step));
-      if (options_.profile && step.bodies.empty()) {
-        thunk = std::make_unique<ProfiledThunk>(std::move(thunk), step.info);
+      if (options_.timed && step.bodies.empty()) {
+        thunk = std::make_unique<TimedThunk>(std::move(thunk), number);
       }
       by_step_[number] = thunks.emplace_back(std::move(thunk)).get();
     }
-    return Sequence(std::move(thunks));
+    if (thunks.size() == 1) return std::move(thunks[0]);
+    if (options_.as_graph) return make_thunk_graph(program_, steps, std::move(thunks));
+    return std::make_unique<Sequence>(std::move(thunks));
   }
 
   absl::StatusOr<ThunkPointer> create(const Step& step) {
-    if (step.first_slot + step.read_slots + step.written_slots > program_.slots.size()) {
+    if (std::min({step.first_slot, step.read_slots, step.written_slots}) < 0 ||
+        int64_t{step.first_slot} + step.read_slots + step.written_slots >
+            std::ssize(program_.slots)) {
       return invalid("a step of the program lies outside its table of buffers");
     }
-    std::vector<Sequence> bodies;
+    std::vector<ThunkPointer> bodies;
     for (const std::vector<Step>& steps : step.bodies) {
-      WEFT_ASSIGN_OR_RETURN(Sequence body, create(steps));
-      bodies.push_back(std::move(body));
+      WEFT_ASSIGN_OR_RETURN(bodies.emplace_back(), create(steps));
     }
     switch (step.kind) {
       case Step::Kind::kernel: {
@@ -174,32 +201,35 @@ class ThunkFactory {
         return std::make_unique<KernelThunk>(reinterpret_cast<KernelFunction*>(function), step);
       }
       case Step::Kind::copy:
+        if (step.read_slots != 1 || step.written_slots != 1) break;
         return std::make_unique<CopyThunk>(step.first_slot,
                                            program_.buffers[program_.slots[step.first_slot]].bytes);
       case Step::Kind::loop:
-        if (bodies.size() != 2) break;
+        if (step.read_slots != 1 || bodies.size() != 2) break;
         return std::make_unique<WhileThunk>(step.first_slot, std::move(bodies));
       case Step::Kind::conditional:
-        if (bodies.empty()) break;
+        if (step.read_slots != 1 || bodies.empty()) break;
         return std::make_unique<ConditionalThunk>(step.first_slot, std::move(bodies));
       case Step::Kind::check:
+        if (step.read_slots < 1 || std::ssize(step.types) < step.read_slots - 1) break;
         return std::make_unique<CheckThunk>(step);
       case Step::Kind::print:
-        break;
+        if (std::ssize(step.types) < step.read_slots) break;
+        return std::make_unique<PrintThunk>(step);
     }
     return invalid("a step of the program is malformed");
   }
 
   const Program& program_;
   const ObjectCode& code_;
-  const Options& options_;
+  const ThunkOptions options_;
   std::vector<const Thunk*> by_step_;
 };
 
 }  // namespace
 
 absl::StatusOr<ThunkTree> create_thunks(const Program& program, const ObjectCode& code,
-                                        const Options& options) {
+                                        ThunkOptions options) {
   return ThunkFactory(program, code, options).create_all();
 }
 

@@ -10,13 +10,13 @@
 #include "absl/status/statusor.h"
 
 #include "weft/runtime/object_code.h"
-#include "weft/runtime/options.h"
 #include "weft/runtime/program.h"
 #include "weft/runtime/thread_pool.h"
 
 namespace weft {
 
 class Thunk;
+struct StepTimes;
 
 // Runs the tasks in [begin, end). `scratch` is this thread's alone.
 using KernelFunction = void(void* const* slots, int64_t begin, int64_t end, std::byte* scratch);
@@ -28,6 +28,7 @@ struct Call {
   int64_t scratch_bytes;  // From one thread's to the next one's.
   ThreadPool* pool;
   const Thunk* const* thunks;  // By the number of their step.
+  StepTimes* times;            // Likewise, for thunks that are timed.
   absl::Status status;
 };
 
@@ -38,14 +39,21 @@ class Thunk {
   virtual bool execute(Call& call) const = 0;
 };
 
+using ThunkPointer = std::unique_ptr<Thunk>;
+
 struct ThunkTree {
-  std::unique_ptr<Thunk> root;
+  ThunkPointer root;
   std::vector<const Thunk*> by_step;  // Steps are numbered in order, each before its bodies.
+};
+
+struct ThunkOptions {
+  bool as_graph = false;  // Rather than in sequence.
+  bool timed = false;
 };
 
 // Checks the steps against the program's slots and `code`. `program` must outlive the thunks.
 absl::StatusOr<ThunkTree> create_thunks(const Program& program, const ObjectCode& code,
-                                        const Options& options);
+                                        ThunkOptions options);
 
 }  // namespace weft
 

@@ -1,4 +1,5 @@
 find_package(GTest REQUIRED)
+add_library(own_cache_folder OBJECT own_cache_folder.cc)
 
 file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(list IN LISTS lists)

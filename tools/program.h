@@ -16,7 +16,13 @@ namespace weft {
 class ProgramFile {
  public:
   static absl::StatusOr<std::unique_ptr<ProgramFile>> read(const std::string& path);
+  // For a program that will only be compiled, with these options. If the cache on disk knows the
+  // text, it is not even parsed.
+  static absl::StatusOr<std::unique_ptr<ProgramFile>> read_to_compile(const std::string& path,
+                                                                      const Options& options);
   ~ProgramFile();
+
+  bool was_cached() const;
 
   // Of @main. Asking before compile() lets a wrong input be refused at once.
   absl::StatusOr<Signature> signature() const;

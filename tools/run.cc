@@ -21,7 +21,9 @@ class RunCommand : public Command {
   }
 
   absl::Status run(std::span<const std::string> operands, const Options& options) override {
-    WEFT_ASSIGN_OR_RETURN(const auto program, ProgramFile::read(operands[0]));
+    WEFT_ASSIGN_OR_RETURN(const auto program,
+                          check_ ? ProgramFile::read(operands[0])
+                                 : ProgramFile::read_to_compile(operands[0], options));
     WEFT_ASSIGN_OR_RETURN(const Signature signature, program->signature());
     WEFT_RETURN_IF_ERROR(validate_output(output_, signature.results.size()));
     WEFT_ASSIGN_OR_RETURN(std::vector<Array> arguments,

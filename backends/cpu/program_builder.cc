@@ -6,6 +6,7 @@
 #include "llvm/ADT/StringExtras.h"
 
 #include "weft/backends/cpu/control_flow.h"
+#include "weft/backends/cpu/kernel_info.h"
 #include "weft/ir/diagnostics.h"
 #include "weft/ir/location.h"
 #include "weft/runtime/memory.h"
@@ -155,9 +156,7 @@ class ProgramBuilder {
     step.text = kernel.symbol;
     step.tasks = kernel.plan.tasks;
     step.info = info_of(fusion, kernel.symbol);
-    for (auto dot : fusion.getBody().getOps<stablehlo::DotGeneralOp>()) {
-      step.info.flops += 2 * element_count(dot) * MatmulLayout(dot).k;
-    }
+    count_work(kernel.plan, step.info);
     return step;
   }
 

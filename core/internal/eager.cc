@@ -5,6 +5,7 @@
 #include "absl/container/flat_hash_map.h"
 
 #include "weft/core/internal/graph.h"
+#include "weft/runtime/profiler.h"
 
 namespace weft::detail {
 namespace {
@@ -47,6 +48,9 @@ std::shared_ptr<const CompiledGraph> compile_op(const Tensors& operands, TensorF
     parameters.back().number = TensorImpl::of(operand).number;
   }
   Options options = default_options();
+  profiler::start_if_asked(options);
+  profiler::note_trace("an op outside jit, with new types or shapes");
+  const profiler::Span tracing(Activity::tracing);
   options.dump_to.clear();  // They would bury the programs that the user wrote.
   return std::make_shared<CompiledGraph>(Graph(parameters, body).compile(options));
 }
@@ -82,6 +86,7 @@ Tensors run_program(const char* name, SourceLocation where, const Tensors& opera
                     const Attributes& attributes, TensorFunction body) {
   const CallSite site(name, where);
   if (is_tracing()) return body(operands);
+  const profiler::Span dispatch(Activity::dispatch);
   OpPrograms& programs = op_programs();
   std::string key = key_of(name, operands, attributes);
   std::shared_ptr<const CompiledGraph> program;

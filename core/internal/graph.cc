@@ -6,11 +6,13 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/BLAKE3.h"
 
+#include "weft/backends/cache_entry.h"
 #include "weft/backends/compile.h"
 #include "weft/core/internal/trace.h"
 #include "weft/ir/expr.h"
 #include "weft/ir/transform_ops.h"
 #include "weft/passes/passes.h"
+#include "weft/runtime/profiler.h"
 
 namespace weft::detail {
 namespace {
@@ -127,8 +129,17 @@ CompiledGraph Graph::compile(const Options& options) && {
   if (options.cache) compiled.executable = ExecutableCache::instance().find(hash, options);
   compiled.was_cached = compiled.executable != nullptr;
   if (compiled.was_cached) return compiled;
-  fail_if_error(ir::verify(trace_->module()));
-  compiled.executable = value_or_fail(weft::compile(trace_->module(), options));
+  const profiler::Span compiling(Activity::compiling);
+  // What is stored names scopes and source lines, so here the locations count.
+  const CacheEntry stored(
+      options.cache ? ir::to_text(trace_->module(), /*with_locations=*/true) : "", options);
+  compiled.executable = stored.load();
+  compiled.was_cached = compiled.executable != nullptr;
+  if (!compiled.was_cached) {
+    fail_if_error(ir::verify(trace_->module()));
+    compiled.executable = value_or_fail(weft::compile(trace_->module(), options));
+    stored.store(*compiled.executable);
+  }
   if (options.cache) ExecutableCache::instance().insert(hash, options, compiled.executable);
   return compiled;
 }

@@ -1,0 +1,90 @@
+#include "weft/backends/cache_entry.h"
+
+#include <link.h>
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/BLAKE3.h"
+
+#include "weft/backends/cpu/target.h"
+#include "weft/runtime/cpu_executable.h"
+#include "weft/runtime/disk_cache.h"
+#include "weft/runtime/flags.h"
+
+namespace weft {
+namespace {
+
+std::string build_id_of(const dl_phdr_info& object) {
+  for (const Elf64_Phdr& segment : std::span(object.dlpi_phdr, object.dlpi_phnum)) {
+    if (segment.p_type != PT_NOTE) continue;
+    const char* notes = reinterpret_cast<const char*>(object.dlpi_addr + segment.p_vaddr);
+    const size_t alignment = std::max<size_t>(segment.p_align, 4);
+    for (size_t at = 0; at + sizeof(Elf64_Nhdr) <= segment.p_memsz;) {
+      const auto& note = *reinterpret_cast<const Elf64_Nhdr*>(notes + at);
+      at = llvm::alignTo(at + sizeof note + note.n_namesz, alignment);
+      if (note.n_type == NT_GNU_BUILD_ID) return {notes + at, note.n_descsz};
+      at = llvm::alignTo(at + note.n_descsz, alignment);
+    }
+  }
+  return "";
+}
+
+// The linker's hashes of the binary that holds weft, and of LLVM and MLIR. Empty if the first has
+// none, since one build could then not be told from the next.
+std::string compiler_build() {
+  struct Ids {
+    std::string weft, libraries;
+  } ids;
+  dl_iterate_phdr(
+      [](dl_phdr_info* object, size_t, void* found) {
+        Ids& ids = *static_cast<Ids*>(found);
+        const uintptr_t offset = reinterpret_cast<uintptr_t>(&build_id_of) - object->dlpi_addr;
+        for (const Elf64_Phdr& segment : std::span(object->dlpi_phdr, object->dlpi_phnum)) {
+          if (segment.p_type == PT_LOAD && offset - segment.p_vaddr < segment.p_memsz) {
+            ids.weft = build_id_of(*object);
+          }
+        }
+        const llvm::StringRef name = object->dlpi_name;
+        if (name.contains("libLLVM") || name.contains("libMLIR")) {
+          ids.libraries += build_id_of(*object);
+        }
+        return 0;
+      },
+      &ids);
+  return ids.weft.empty() ? "" : ids.weft + ids.libraries;
+}
+
+}  // namespace
+
+CacheEntry::CacheEntry(std::string_view text, const Options& options) : options_(options) {
+  static const std::string& build = *new std::string(compiler_build());
+  if (!options.cache || !options.dump_to.empty() || build.empty()) return;
+  folder_ = DiskCache::folder_for(options);
+  llvm::BLAKE3 hash;
+  const auto add = [&](llvm::StringRef part) {
+    hash.update(std::to_string(part.size()) + ":");
+    hash.update(part);
+  };
+  const Target& target = Target::host();
+  add(text);
+  add(build);
+  add(absl::StrCat(target.cpu, " ", target.features, " ", target.cache_bytes));
+  for (const Flag& flag : option_flags(options_)) {
+    if (flag.name != "cache_dir") add(flag.value());
+  }
+  key_ = llvm::toHex(hash.final(), /*LowerCase=*/true);
+}
+
+std::shared_ptr<Executable> CacheEntry::load() const {
+  if (folder_.empty()) return nullptr;
+  std::optional<Program> program = DiskCache(folder_).find(key_);
+  return program ? load_cpu_executable(*std::move(program), options_).value_or(nullptr) : nullptr;
+}
+
+void CacheEntry::store(const Executable& executable) const {
+  const Program* program = program_of(executable);
+  if (folder_.empty() || program == nullptr) return;
+  if (std::chrono::steady_clock::now() - start_ < kLeastCompileTime) return;
+  DiskCache(folder_).insert(key_, *program);
+}
+
+}  // namespace weft
