@@ -10,7 +10,9 @@
 #include "weft/runtime/status.h"
 #include "weft/runtime/thread_pool.h"
 #include "weft/tools/command.h"
+#include "weft/tools/option_values.h"
 #include "weft/tools/program.h"
+#include "weft/tools/study/study.h"
 #include "weft/tools/tensor_files.h"
 
 namespace weft {
@@ -64,8 +66,8 @@ class Caller {
         originals_(arguments_.begin() + feed_back, arguments_.end()),
         feed_back_(feed_back) {}
 
-  // The time of the call alone. Other donated arguments are copied afresh before it starts.
-  absl::StatusOr<double> call() {
+  // Feeds results back, and copies the other donated arguments afresh.
+  absl::Status prepare() {
     if (!results_.empty()) std::move(&results_[0], &results_[0] + feed_back_, arguments_.begin());
     results_.clear();
     for (size_t i = feed_back_; i < arguments_.size(); ++i) {
@@ -73,6 +75,11 @@ class Caller {
       const Array& original = originals_[i - feed_back_];
       WEFT_ASSIGN_OR_RETURN(arguments_[i], Array::copy_of(original.type(), original.data()));
     }
+    return absl::OkStatus();
+  }
+
+  // Gives its time.
+  absl::StatusOr<double> call() {
     const Stopwatch stopwatch;
     WEFT_ASSIGN_OR_RETURN(results_, executable_.call(arguments_));
     return stopwatch.milliseconds();
@@ -86,6 +93,21 @@ class Caller {
   size_t feed_back_;
 };
 
+study::Variant variant_of(std::string name, std::shared_ptr<const Executable> executable,
+                          std::vector<Array> arguments, size_t feed_back) {
+  const auto caller = std::make_shared<Caller>(*executable, std::move(arguments), feed_back);
+  const auto call = [caller, executable = std::move(executable)] {
+    throw_if_error(caller->call().status());
+    std::vector<Tensor> results;
+    for (const Array& array : caller->results()) {
+      results.push_back(borrow_bytes(std::span(array.data(), array.type().byte_size()),
+                                     array.shape(), array.dtype()));
+    }
+    return results;
+  };
+  return {std::move(name), call, [caller] { throw_if_error(caller->prepare()); }};
+}
+
 class BenchCommand : public Command {
  public:
   std::vector<Flag> flags() override {
@@ -97,20 +119,26 @@ class BenchCommand : public Command {
         {"calls", &calls_, "make exactly this many calls in all, if not 0"},
         {"output", &output_, absl::StrCat(kOutputHelp, ", from the last call")},
         {"json", &json_, "print one line of JSON"},
+        {"compare", &compare_, "time each value of an option: NAME, or NAME=VALUE,VALUE,..."},
+        {"tolerance", &tolerance_,
+         "with --compare, how far results may differ, relative to their norm; 0 suits the "
+         "precision"},
+        {"out", &out_, "with --compare, a folder for compare.json and compare.html"},
     };
   }
 
   absl::Status run(std::span<const std::string> operands, const Options& options) override {
     WEFT_ASSIGN_OR_RETURN(const double min_ms, parse_milliseconds(min_time_));
+    if (!compare_.empty()) return compare(operands[0], options, min_ms);
+    if (!out_.empty() || tolerance_ > 0) return invalid("--out and --tolerance need --compare");
     const Stopwatch reading;
-    WEFT_ASSIGN_OR_RETURN(auto program, ProgramFile::read(operands[0]));
+    WEFT_ASSIGN_OR_RETURN(auto program, ProgramFile::read_to_compile(operands[0], options));
+    was_cached_ = program->was_cached();
     double compile_ms = reading.milliseconds();
     WEFT_ASSIGN_OR_RETURN(const Signature signature, program->signature());
     WEFT_RETURN_IF_ERROR(validate_feed_back(signature, feed_back_));
     WEFT_RETURN_IF_ERROR(validate_output(output_, signature.results.size()));
-    WEFT_ASSIGN_OR_RETURN(std::vector<Array> arguments, inputs_.empty()
-                                                            ? random_arguments(signature, seed_)
-                                                            : read_arguments(inputs_, signature));
+    WEFT_ASSIGN_OR_RETURN(std::vector<Array> arguments, arguments_for(signature));
     const Stopwatch compiling;
     WEFT_ASSIGN_OR_RETURN(const auto executable, program->compile(options));
     compile_ms += compiling.milliseconds();
@@ -122,6 +150,7 @@ class BenchCommand : public Command {
     while (calls_ > 0
                ? times.size() < calls_
                : times.size() < kWarmUpCalls + kLeastTimedCalls || timing.milliseconds() < min_ms) {
+      WEFT_RETURN_IF_ERROR(caller.prepare());
       WEFT_ASSIGN_OR_RETURN(times.emplace_back(), caller.call());
       if (times.size() == kWarmUpCalls) timing = {};
     }
@@ -131,6 +160,49 @@ class BenchCommand : public Command {
   }
 
  private:
+  absl::StatusOr<std::vector<Array>> arguments_for(const Signature& signature) const {
+    return inputs_.empty() ? random_arguments(signature, seed_)
+                           : read_arguments(inputs_, signature);
+  }
+
+  absl::Status compare(const std::string& path, const Options& options, double min_ms) const {
+    if (calls_ > 0 || !output_.empty()) return invalid("--compare takes no --calls or --output");
+    WEFT_ASSIGN_OR_RETURN(const auto settings, settings_to_compare(compare_, options));
+    if (!out_.empty()) study::make_report_folder(out_);
+    study::Study study("compare", "What does --" + compare_ + " change?", options, min_ms / 1e3);
+    study.describe("program", path);
+    study::Comparison comparison{.title = "A call", .tolerance = 1e-3};
+    std::vector<study::Variant> variants;
+    std::vector<Array> arguments;
+    std::vector<std::string> costs;
+    for (const auto& [flag, changed] : settings) {
+      // Parsing comes first, so that bad inputs are refused at once, and is left out of the time.
+      WEFT_ASSIGN_OR_RETURN(const auto program, ProgramFile::read(path));
+      if (variants.empty()) {
+        WEFT_ASSIGN_OR_RETURN(const Signature signature, program->signature());
+        WEFT_RETURN_IF_ERROR(validate_feed_back(signature, feed_back_));
+        WEFT_ASSIGN_OR_RETURN(arguments, arguments_for(signature));
+      }
+      const Stopwatch compiling;
+      WEFT_ASSIGN_OR_RETURN(const auto executable, program->compile(changed));
+      costs.push_back(absl::StrFormat("compiles in %.0f ms to %d kernels and %s of temporaries.",
+                                      compiling.milliseconds(), executable->stats().kernels,
+                                      format_bytes(executable->stats().temp_bytes)));
+      variants.push_back(variant_of(flag, executable, arguments, feed_back_));
+      if (changed.matmul_precision != options.matmul_precision) comparison.tolerance = 0.05;
+    }
+    if (tolerance_ > 0) comparison.tolerance = tolerance_;
+    const std::vector<study::Row>& rows = study.compare(comparison, variants).rows;
+    for (size_t i = 0; i < rows.size(); ++i) {
+      const std::string time =
+          i == 0 ? "is the baseline" : study::Ratio(rows[i], rows[0]).verdict();
+      study.conclude(absl::StrCat(rows[i].name, " ", time, ". It ", costs[i]));
+    }
+    std::cout << (json_ ? study.to_json() + "\n" : study.to_text());
+    if (!out_.empty()) study.save(out_);
+    return absl::OkStatus();
+  }
+
   void report(double compile_ms, std::vector<double> times, const ProgramStats& stats,
               Options options) const {
     const double first_ms = times[0];
@@ -140,10 +212,11 @@ class BenchCommand : public Command {
     if (options.threads == 0) options.threads = available_cores();
     if (!json_) {
       std::cout << absl::StrFormat(
-          "compile  %.1f ms\nfirst    %.4f ms\nmedian   %.4f ms, of %d calls from %.4f to %.4f\n"
-          "%d kernels, %s of temporaries, runtime %s, %d threads\n",
-          compile_ms, first_ms, median_ms, timed.size(), timed.front(), timed.back(), stats.kernels,
-          format_bytes(stats.temp_bytes), options.runtime, options.threads);
+          "compile  %.1f ms%s\nfirst    %.4f ms\nmedian   %.4f ms, of %d calls from %.4f to %.4f\n"
+          "%d kernels, %s of temporaries, runtime %s, %d threads, matmul precision %s\n",
+          compile_ms, was_cached_ ? ", from the cache" : "", first_ms, median_ms, timed.size(),
+          timed.front(), timed.back(), stats.kernels, format_bytes(stats.temp_bytes),
+          options.runtime, options.threads, options.matmul_precision);
       return;
     }
     nlohmann::ordered_json line = {
@@ -151,6 +224,7 @@ class BenchCommand : public Command {
         {"min_ms", timed.front()},     {"max_ms", timed.back()},         {"calls", times.size()},
         {"timed_calls", timed.size()}, {"kernels", stats.kernels},       {"matmuls", stats.matmuls},
         {"copies", stats.copies},      {"temp_bytes", stats.temp_bytes}, {"feed_back", feed_back_}};
+    line["cache_hit"] = was_cached_;
     for (const Flag& flag : option_flags(options)) {
       std::visit([&](const auto* value) { line[flag.name] = *value; }, flag.target);
     }
@@ -164,6 +238,9 @@ class BenchCommand : public Command {
   int64_t calls_ = 0;
   std::string output_;
   bool json_ = false;
+  std::string compare_, out_;
+  double tolerance_ = 0;
+  bool was_cached_ = false;
 };
 
 }  // namespace

@@ -36,6 +36,7 @@ std::unique_ptr<Command> make_classify_command();
 std::unique_ptr<Command> make_run_command();
 std::unique_ptr<Command> make_bench_command();
 std::unique_ptr<Command> make_opt_command();
+std::unique_ptr<Command> make_study_command();
 
 }  // namespace weft
 

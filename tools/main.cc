@@ -31,6 +31,7 @@ const Row kCommands[] = {
     {"run", "PROGRAM", "call @main of a StableHLO program", make_run_command},
     {"bench", "PROGRAM", "time a StableHLO program", make_bench_command},
     {"opt", "PROGRAM", "run named passes on a program, and print it", make_opt_command},
+    {"study", "NAME", "reproduce a performance question", make_study_command},
 };
 
 int fail(int exit_status, const absl::Status& error) {

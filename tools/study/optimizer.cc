@@ -1,0 +1,126 @@
+// A 5.8M-parameter ViT spent 0.2 s a step in AdamW, because the host traced every op of every
+// tensor again at each step. How much of such a cost is the host's, and how much the kernels'?
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+
+#include "weft/core/core.h"
+#include "weft/models/vit.h"
+#include "weft/optim/optimizers.h"
+#include "weft/tools/study/studies.h"
+
+namespace weft::study {
+namespace {
+
+using models::VitConfig;
+using Params = std::vector<Tensor>;
+using State = std::pair<Params, optim::AdamWState<Params>>;
+using Update = std::function<State(State, const Params& grads)>;
+
+VitConfig vit_config(int64_t size, int64_t layers, int64_t width) {
+  return {.image_size = size,
+          .patch_size = size / 8,
+          .classes = 1000,
+          .transformer = {.layers = layers, .width = width, .heads = 16, .hidden = 4 * width}};
+}
+
+State update(State state, const Params& grads) {
+  return optim::AdamW({.weight_decay = 0.1})
+      .update(std::move(state.first), grads, std::move(state.second));
+}
+
+// Each variant carries a state of its own from step to step.
+Variant stepping(std::string name, const Update& step, const Params& params) {
+  auto state = std::make_shared<State>(params, optim::AdamW().init(params));
+  return {std::move(name), [=] {
+            *state = step(std::move(*state), /*grads=*/params);
+            return state->first;
+          }};
+}
+
+// Returns the table of ways to run the update.
+const Table& compare_updates(Study& study, const VitConfig& config, bool vary_fusion) {
+  const Params params = leaves(models::init_vit(nn::random_initializer(0), config));
+  // A new jit at each step traces again, and then finds its graph in the cache.
+  const Update retraced = [options = study.options("--cache")](State state, const Params& grads) {
+    return jit(&update, options)(std::move(state), grads);
+  };
+  std::vector<Variant> variants = {stepping("traced once", jit(&update), params),
+                                   stepping("retraced every step", retraced, params),
+                                   stepping("op by op", update, params)};
+  if (vary_fusion) {
+    for (const auto& [name, flags] :
+         {std::pair("traced once, fused per tensor", "--disable=horizontal"),
+          std::pair("traced once, unfused", "--nofusion")}) {
+      variants.push_back(stepping(name, jit(&update, study.options(flags)), params));
+    }
+  }
+  int64_t count = 0;
+  for (const Tensor& leaf : params) count += leaf.size();
+  const std::string model =
+      absl::StrCat(format_number(count / 1e6), "M parameters in ", params.size(), " tensors");
+  const Table& t = study.compare({"AdamW on " + model}, variants);
+
+  const std::string text =
+      jit(&update).stablehlo(State(params, optim::AdamW().init(params)), params);
+  const int64_t ops = std::vector<std::string>(absl::StrSplit(text, "stablehlo.")).size() - 1;
+  const double extra_ms = t["retraced every step"].median() - t["traced once"].median();
+  study.conclude(absl::StrCat(
+      "On ", model, ", the update takes ", format_number(t["traced once"].median()),
+      " ms when traced once. Op by op it ", Ratio(t["op by op"], t["traced once"]).verdict(),
+      ". Retraced every step it ", Ratio(t["retraced every step"], t["traced once"]).verdict(),
+      ": ", format_number(1e3 * extra_ms / ops), " us for each of ", ops, " traced ops."));
+  return t;
+}
+
+// The time of the forward and backward passes.
+Row time_gradient(const VitConfig& config, int64_t batch) {
+  const auto params = models::init_vit(nn::random_initializer(0), config);
+  const Tensor images =
+      random::normal(random::key(0), {batch, 3, config.image_size, config.image_size});
+  const Tensor labels = arange(batch);
+  const auto gradient = jit(grad([&](const models::VitParams& p) {
+    return mean(nn::cross_entropy(models::vit(config, p, images), labels));
+  }));
+  gradient(params);
+  Row row{absl::StrCat("batch ", batch)};
+  for (int round = 0; round < Study::kFewestRounds; ++round) {
+    row.samples.push_back(1e3 * seconds_of([&] { gradient(params); }));
+  }
+  return row;
+}
+
+}  // namespace
+
+void optimizer(Study& study, int64_t size) {
+  const int64_t layers = std::max<int64_t>(1, 6 * size / 256);
+  const VitConfig small = vit_config(size, layers, size);
+  const Table& t = compare_updates(study, small, /*vary_fusion=*/true);
+  study.conclude(absl::StrCat("Against one launch for all tensors, a kernel for each tensor ",
+                              Ratio(t["traced once, fused per tensor"], t["traced once"]).verdict(),
+                              ", and a kernel for each op ",
+                              Ratio(t["traced once, unfused"], t["traced once"]).verdict(), "."));
+  compare_updates(study, vit_config(size, 2 * layers, size), /*vary_fusion=*/false);
+  compare_updates(study, vit_config(size, layers, 2 * size), /*vary_fusion=*/false);
+
+  Table gradients{"The first ViT's forward and backward passes", "ms"};
+  std::string shares;
+  for (const int64_t batch : {1, 8, 32}) {
+    const double ms = gradients.rows.emplace_back(time_gradient(small, batch)).median();
+    const auto share = [&](const char* way) {
+      return format_number(100 * t[way].median() / (t[way].median() + ms)) + "%";
+    };
+    absl::StrAppend(&shares, " At batch ", batch, " it is ", share("retraced every step"),
+                    " of a step when retraced, and ", share("traced once"), " when traced once.");
+  }
+  study.add(gradients);
+  study.conclude("The update never sees the batch, so its share follows the gradient's time." +
+                 shares);
+  const double host = t["retraced every step"].median() - t["traced once"].median();
+  study.conclude(absl::StrCat("On this machine, a retraced update of the first ViT spends more in ",
+                              host > t["traced once"].median()
+                                  ? "the host's tracing than in its kernels."
+                                  : "its kernels than in the host's tracing."));
+}
+
+}  // namespace weft::study
