@@ -5,9 +5,9 @@
 
 #include "weft/core/autodiff.h"
 #include "weft/core/control_flow.h"
+#include "weft/core/imported_program.h"
 #include "weft/core/jit.h"
 #include "weft/core/ops.h"
-#include "weft/core/program.h"
 #include "weft/core/random.h"
 #include "weft/core/save.h"
 #include "weft/core/scope.h"

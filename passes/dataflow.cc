@@ -1,6 +1,6 @@
 #include "weft/passes/dataflow.h"
 
-#include "mlir/Transforms/RegionUtils.h"
+#include "llvm/ADT/SetVector.h"
 
 namespace weft::passes {
 namespace {
@@ -50,9 +50,18 @@ Values results_and_arguments(Operation* op) {
   return values;
 }
 
+// MLIR's own search follows the chain of parents, which a region under construction lacks.
 Values captured_by(Operation* op) {
   llvm::SetVector<mlir::Value> values;
-  mlir::getUsedValuesDefinedAbove(op->getRegions(), values);
+  llvm::SmallPtrSet<mlir::Block*, 4> inside;
+  op->walk<mlir::WalkOrder::PreOrder>([&](mlir::Block* block) {
+    inside.insert(block);
+    for (Operation& user : *block) {
+      for (mlir::Value value : user.getOperands()) {
+        if (!inside.contains(value.getParentBlock())) values.insert(value);
+      }
+    }
+  });
   return Values(values.getArrayRef());
 }
 

@@ -14,7 +14,7 @@ ir::Values fed_by(mlir::OpOperand& use);
 
 ir::Values results_and_arguments(mlir::Operation* op);
 
-// The values from above that the regions of `op` use, in order of first use.
+// The values from above that the regions of `op` use, each once.
 ir::Values captured_by(mlir::Operation* op);
 
 // The prints and checks that running `op` may perform.

@@ -4,7 +4,7 @@
 
 #include "mlir/IR/Iterators.h"
 
-#include "weft/passes/batch/batch.h"
+#include "weft/passes/batch/batcher.h"
 #include "weft/passes/differentiate/forward.h"
 #include "weft/passes/differentiate/reverse.h"
 #include "weft/passes/passes.h"

@@ -279,4 +279,18 @@ Values Batcher::visit_custom_vjp(CustomVjpOp op) {
   return custom.getResults();
 }
 
+void expand_vmap(VmapOp op, bool will_differentiate) {
+  Builder b(op);
+  Values results;
+  if (op.getSize() == 0) {
+    for (Value result : op.getResults()) results.push_back(b.zeros_like(result));
+  } else {
+    Batcher batcher(b, op.getBody(), op.getSize(), will_differentiate);
+    batcher.run(op.getBody(), op.getInputs());
+    results = batcher.lanes_of(returned_by(op.getBody()));
+  }
+  op->replaceAllUsesWith(results);
+  op.erase();
+}
+
 }  // namespace weft::passes

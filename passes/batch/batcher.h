@@ -1,3 +1,5 @@
+// Batching: turns ops on one lane into ops on all lanes at once.
+
 #ifndef WEFT_PASSES_BATCH_BATCHER_H_
 #define WEFT_PASSES_BATCH_BATCHER_H_
 
@@ -6,6 +8,11 @@
 #include "weft/passes/dataflow.h"
 
 namespace weft::passes {
+
+// Replaces the op, which holds no weft.vmap, weft.pullback or weft.pushforward. If the result will
+// be differentiated, lanes that a loop or branch has switched off are kept from putting NaNs into
+// the derivative.
+void expand_vmap(ir::VmapOp op, bool will_differentiate);
 
 inline constexpr int64_t kLanes = 0;  // The dimension that holds them.
 

@@ -1,7 +1,5 @@
 #include "weft/passes/differentiate/residuals.h"
 
-#include "mlir/Transforms/RegionUtils.h"
-
 #include "weft/ir/location.h"
 
 namespace weft::passes {
@@ -35,9 +33,7 @@ Residuals::Residuals(Operation* forward_loop, mlir::Region& backward_body)
       forward_(&body_of(forward_loop).front()),
       backward_(backward_body),
       first_x_(carry_count(forward_loop)) {
-  // The forward body is beside the backward one, not above it, so MLIR's own search would miss it.
-  llvm::DenseSet<Value> used;
-  backward_.walk([&](Operation* op) { used.insert_range(op->getOperands()); });
+  const llvm::DenseSet<Value> used(llvm::from_range, captured_by(backward_.getParentOp()));
   // In forward order, so that a value is judged after those from which it might be recomputed.
   auto note_used = [&](mlir::ValueRange values) {
     llvm::copy_if(values, std::back_inserter(needed_),
@@ -123,9 +119,10 @@ Value Residuals::materialize(ir::Builder& builder, Value value, mlir::IRMapping&
 void Residuals::connect(ir::Builder& builder, mlir::ValueRange loaded) {
   mlir::IRMapping mapping;
   mapping.map(stored(), loaded);
-  for (Value value : needed_) {
-    mlir::replaceAllUsesInRegionWith(value, materialize(builder, value, mapping), backward_);
-  }
+  for (Value value : needed_) materialize(builder, value, mapping);
+  backward_.walk([&](Operation* op) {
+    for (mlir::OpOperand& use : op->getOpOperands()) use.set(mapping.lookupOrDefault(use.get()));
+  });
 }
 
 }  // namespace weft::passes

@@ -2,6 +2,7 @@
 
 #include "weft/ir/location.h"
 #include "weft/passes/differentiate/elementwise.h"
+#include "weft/passes/expand.h"
 
 namespace weft::passes {
 namespace {
@@ -47,7 +48,7 @@ void Sweep::run(llvm::ArrayRef<Operation*> ops) {
 void Sweep::visit(Operation* op) {
   const llvm::StringRef name = op->getName().getStringRef();
   if (!has_partials(op)) {
-    if (!all_rules().apply(*this, op)) activity.refuse(op, name + " has no derivative");
+    if (!all_rules().apply(*this, op)) through_expansion(op);
     return;
   }
   for (const int64_t i : activity.active_positions(op->getOperands())) {
@@ -99,6 +100,14 @@ void Sweep::through(ValueRange cotangents, llvm::function_ref<Values()> build) {
   activity.extend(ops, needed);
   add(results, cotangents);
   run(ops);
+}
+
+void Sweep::through_expansion(Operation* op) {
+  through(cotangents(op->getResults()), [&] {
+    const Expansion expansion = expansion_of(b, op);
+    if (!expansion) activity.refuse(op, op->getName().getStringRef() + " has no derivative");
+    return expansion.value_or(Values(op->getResults()));
+  });
 }
 
 void Sweep::replace(Operation* op, ValueRange results) {

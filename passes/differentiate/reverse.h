@@ -27,6 +27,7 @@ class Sweep {
 
   // Null while it is zero.
   Value cotangent(Value value) const { return cotangents_.lookup(value); }
+  ir::Values cotangents(ValueRange values) const;
   Value cotangent_or_zeros(Value value);
   ir::Values cotangents_or_zeros(ValueRange values);
 
@@ -40,7 +41,8 @@ class Sweep {
   // Differentiates, in place of an op, others that compute the same: `build` makes them from the
   // op's operands. Only what the derivative needs of them survives simplification.
   void through(ValueRange cotangents, llvm::function_ref<ir::Values()> build);
-  ir::Values cotangents(ValueRange values) const;
+  // The same with its expansion, which is how an op without a rule is differentiated.
+  void through_expansion(mlir::Operation* op);
   // Replaces a forward op whose cotangents have been used.
   void replace(mlir::Operation* op, ValueRange results);
 
@@ -74,11 +76,6 @@ void add_indexing_rules(Rules& rules);
 void add_product_rules(Rules& rules);
 void add_reduction_rules(Rules& rules);
 void add_control_flow_rules(Rules& rules);
-
-// Elements by their row-major position, for the rules that move them about.
-mlir::Value flat_positions(ir::Builder& b, ir::DimsRef shape);
-mlir::Value flat_scatter_add(ir::Builder& b, mlir::Value x, mlir::Value positions,
-                             mlir::Value updates);
 
 }  // namespace weft::passes
 

@@ -14,6 +14,11 @@ using mlir::ValueRange;
 
 DType position_dtype(int64_t count) { return count > INT32_MAX ? i64 : i32; }
 
+// Each element's place in row-major order.
+Value flat_positions(Builder& b, DimsRef shape) {
+  return b.reshape(b.iota(position_dtype(product(shape)), product(shape), 0), shape);
+}
+
 void dynamic_slice_rule(Sweep& s, DynamicSliceOp op) {
   s.update(op.getOperand(), [&](Value total) {
     const Value block = s.b.dynamic_slice(total, op.getStartIndices(), op.getSliceSizes());
@@ -174,23 +179,16 @@ void windows_rule(Sweep& s, WindowsOp op) {
     const Value positions =
         s.b.windows(flat_positions(s.b, shape_of(total)), op.getWindowDimensions(),
                     op.getWindowStrides(), op.getWindowDilations());
-    return flat_scatter_add(s.b, total, positions, s.cotangent(op));
+    const Dims first = {0};
+    const auto numbers = ScatterDimensionNumbersAttr::get(s.b.getContext(), {}, first, {}, {},
+                                                          first, rank_of(positions));
+    const Value flat = s.b.reshape(total, element_count(total));
+    return s.b.reshape(s.b.scatter(flat, positions, s.cotangent(op), numbers, Combiner::kAdd),
+                       shape_of(total));
   });
 }
 
 }  // namespace
-
-Value flat_positions(Builder& b, DimsRef shape) {
-  return b.reshape(b.iota(position_dtype(product(shape)), product(shape), 0), shape);
-}
-
-Value flat_scatter_add(Builder& b, Value x, Value positions, Value updates) {
-  const auto numbers = ScatterDimensionNumbersAttr::get(b.getContext(), {}, {int64_t{0}}, {}, {},
-                                                        {int64_t{0}}, rank_of(positions));
-  return b.reshape(
-      b.scatter(b.reshape(x, element_count(x)), positions, updates, numbers, Combiner::kAdd),
-      shape_of(x));
-}
 
 void add_indexing_rules(Rules& rules) {
   rules.add(dynamic_slice_rule, dynamic_update_slice_rule, gather_rule, scatter_rule, sort_rule,

@@ -1,8 +1,8 @@
-// Reverse rules of the ops that apply a scalar body: reductions, windows and map.
+// Reverse rules of reductions, over dimensions and over windows.
 
 #include "weft/ir/expr.h"
-#include "weft/passes/batch/batch.h"
 #include "weft/passes/differentiate/reverse.h"
+#include "weft/passes/expand.h"
 
 namespace weft::passes {
 namespace {
@@ -11,15 +11,6 @@ using namespace ir;
 using namespace stablehlo;
 using mlir::Value;
 using mlir::ValueRange;
-
-// Applies a scalar body to each element of operands of one shape.
-Values apply_elementwise(Builder& b, mlir::Region& body, ValueRange operands) {
-  const Dims shape(shape_of(operands[0]));
-  const Values flat =
-      llvm::map_to_vector(operands, [&](Value x) { return b.reshape(x, product(shape)); });
-  return llvm::map_to_vector(inline_batched(b, body, flat, product(shape)),
-                             [&](Value x) { return b.reshape(x, shape); });
-}
 
 // Any reduction, as a tree of elementwise steps that each halve what is left.
 Values reduce_by_halves(Builder& b, mlir::Region& body, ValueRange inputs, ValueRange inits,
@@ -38,7 +29,8 @@ Values reduce_by_halves(Builder& b, mlir::Region& body, ValueRange inputs, Value
     for (const int64_t parity : {0, 1}) {
       for (Value row : rows) operands.push_back(b.slice_in_dim(row, 0, parity, paired, 2));
     }
-    for (auto [row, halved] : llvm::zip(rows, apply_elementwise(b, body, operands))) {
+    for (auto [row, halved] :
+         llvm::zip(rows, map_region(b, body, operands, shape_of(operands[0])))) {
       row = paired == count ? halved
                             : b.concatenate({halved, b.slice_in_dim(row, 0, paired, count)}, 0);
     }
@@ -77,11 +69,6 @@ void reduce_rule(Sweep& s, ReduceOp op) {
   }
 }
 
-void map_rule(Sweep& s, MapOp op) {
-  s.through(s.cotangent(op),
-            [&] { return apply_elementwise(s.b, op.getComputation(), op.getInputs()); });
-}
-
 // Each element receives the sum of the windows that cover it, which is a sum over windows again.
 Value transposed_window_sum(Builder& b, Value g, const Window& window, DimsRef shape) {
   Window transposed{
@@ -99,20 +86,6 @@ Value transposed_window_sum(Builder& b, Value g, const Window& window, DimsRef s
                          Combiner::kAdd);
 }
 
-// Any reduce_window, as a reduction over a view of its windows.
-Values reduce_each_window(Builder& b, ReduceWindowOp op) {
-  const Window window = window_of(op);
-  const int64_t rank = window.sizes.size();
-  const Dims interior = llvm::map_to_vector(window.base_dilations, [](int64_t n) { return n - 1; });
-  Values views;
-  for (auto [input, init] : llvm::zip(op.getInputs(), op.getInitValues())) {
-    const Value padded = b.pad(input, init, window.low, window.high, interior);
-    views.push_back(b.windows(padded, window.sizes, window.strides, window.dilations));
-  }
-  return b.reduce(views, op.getInitValues(), dim_range(rank, 2 * rank),
-                  [&](ValueRange pairs) { return b.inline_region(op.getBody(), pairs); });
-}
-
 void reduce_window_rule(Sweep& s, ReduceWindowOp op) {
   const Value x = op.getInputs()[0], g = s.cotangent(op.getResult(0));
   const Window window = window_of(op);
@@ -126,43 +99,12 @@ void reduce_window_rule(Sweep& s, ReduceWindowOp op) {
         combiner == Combiner::kMax ? Builder::Direction::GE : Builder::Direction::LE;
     s.add(x, [&] { return s.b.select_and_scatter(x, g, window, direction); });
   } else {
-    s.through(s.cotangents(op.getResults()), [&] { return reduce_each_window(s.b, op); });
+    s.through_expansion(op);
   }
-}
-
-// The row-major position of the element that each window selects, or -1 if it is all padding.
-Value selected_positions(Builder& b, SelectAndScatterOp op) {
-  const Value x = op.getOperand(), positions = flat_positions(b, shape_of(x));
-  auto choose = [&](ValueRange pairs) {
-    const Expr p(b, pairs[0]), p_at(b, pairs[1]), q(b, pairs[2]), q_at(b, pairs[3]);
-    // The select region sees the earlier element first, in whatever order the reduction runs.
-    const Expr in_order = p_at < q_at;
-    const Values ordered = {select(in_order, p, q), select(in_order, q, p)};
-    const Expr keeps_earlier(b, b.inline_region(op.getSelect(), ordered)[0]);
-    const Expr keeps_p = (q_at < 0) | ((p_at >= 0) & eq(keeps_earlier, in_order));
-    return Values{select(keeps_p, p, q), select(keeps_p, p_at, q_at)};
-  };
-  const Values inits = {b.scalar(dtype_of(x), 0), b.scalar(dtype_of(positions), -1)};
-  return b.reduce_window({x, positions}, inits, window_of(op), choose)[1];
-}
-
-void select_and_scatter_rule(Sweep& s, SelectAndScatterOp op) {
-  s.through(s.cotangent(op), [&] {
-    Builder& b = s.b;
-    const Value start = b.broadcast(op.getInitValue(), element_count(op));
-    const auto numbers = ScatterDimensionNumbersAttr::get(b.getContext(), {}, {int64_t{0}}, {}, {},
-                                                          {int64_t{0}}, rank_of(op));
-    const Values flat =
-        b.scatter(ValueRange(start), selected_positions(b, op), ValueRange(op.getSource()), numbers,
-                  [&](ValueRange pair) { return b.inline_region(op.getScatter(), pair); });
-    return Values{b.reshape(flat[0], shape_of(op))};
-  });
 }
 
 }  // namespace
 
-void add_reduction_rules(Rules& rules) {
-  rules.add(reduce_rule, map_rule, reduce_window_rule, select_and_scatter_rule);
-}
+void add_reduction_rules(Rules& rules) { rules.add(reduce_rule, reduce_window_rule); }
 
 }  // namespace weft::passes

@@ -4,11 +4,24 @@
 #include <random>
 
 #include "weft/backends/backend.h"
+#include "weft/runtime/file.h"
 
 namespace weft::test {
 namespace {
 
 constexpr double kStep = 1e-6, kDifferenceTolerance = 2e-6;
+
+// For check_export.py: writes the program and its results, which it returns.
+Tensors export_to(const std::string& folder, const std::string& text) {
+  const testing::TestInfo& test = *testing::UnitTest::GetInstance()->current_test_info();
+  std::string name = std::string(test.test_suite_name()) + "." + test.name();
+  std::ranges::replace(name, '/', '-');
+  EXPECT_TRUE(write_file(folder + "/" + name + ".mlir", text).ok());
+  const Tensors results =
+      jit([&] { return ImportedProgram::parse(text)(Tensors()); }, reference_options())();
+  save(folder + "/" + name + ".safetensors", results);
+  return results;
+}
 
 // Pairs of tensors that must agree, collected while one program is traced.
 class Comparisons {
@@ -21,7 +34,7 @@ class Comparisons {
   static void check(const std::vector<Case>& cases, const Options& options, double tolerance,
                     const std::function<void(const Case&, Comparisons&)>& compare) {
     Comparisons all;
-    const Tensors results = jit(
+    const auto program = jit(
         [&] {
           for (const Case& c : cases) {
             const Scope scope(c.name);
@@ -29,7 +42,10 @@ class Comparisons {
           }
           return all.tensors_;
         },
-        options)();
+        options);
+    const char* folder =
+        options.runtime == "reference" ? std::getenv("WEFT_TEST_EXPORT_TO") : nullptr;
+    const Tensors results = folder ? export_to(folder, program.stablehlo()) : program();
     ASSERT_FALSE(results.empty());
     for (size_t i = 0; i < all.names_.size(); ++i) {
       EXPECT_TRUE(near(results[2 * i], results[2 * i + 1], tolerance))

@@ -16,8 +16,17 @@
 
 namespace weft::test {
 
+// The text of an expression, and the function of the inputs x, y and z that it is.
+#define OP(...)                                                                         \
+  #__VA_ARGS__, [](const weft::test::Tensors& in) -> weft::Tensor {                     \
+    [[maybe_unused]] const Tensor x = input(in, 0), y = input(in, 1), z = input(in, 2); \
+    return __VA_ARGS__;                                                                 \
+  }
+
 using Tensors = std::vector<Tensor>;
 using Function = std::function<Tensor(const Tensors&)>;
+
+inline Tensor input(const Tensors& all, size_t i) { return i < all.size() ? all[i] : Tensor(); }
 
 struct Case {
   std::string name;

@@ -12,15 +12,9 @@ namespace {
 // Empty, less than a vector, and several vectors with a remainder.
 constexpr int64_t kSizes[] = {0, 1, 37};
 
-#define OP(...)                                                                         \
-  #__VA_ARGS__, [](const Tensors& in) -> Tensor {                                       \
-    [[maybe_unused]] const Tensor x = input(in, 0), y = input(in, 1), z = input(in, 2); \
-    return __VA_ARGS__;                                                                 \
-  }
 #define IS(...) [](double x, [[maybe_unused]] double y) -> double { return __VA_ARGS__; }
 #define FOLD(...) [](const std::vector<double>& x) -> double { return __VA_ARGS__; }
 
-Tensor input(const Tensors& inputs, size_t i) { return i < inputs.size() ? inputs[i] : Tensor(); }
 Tensor ints(std::initializer_list<int> values) { return tensor(values); }
 Tensor ints(std::initializer_list<int> values, const Shape& shape) { return tensor(values, shape); }
 

@@ -1,5 +1,5 @@
-#ifndef WEFT_CORE_PROGRAM_H_
-#define WEFT_CORE_PROGRAM_H_
+#ifndef WEFT_CORE_IMPORTED_PROGRAM_H_
+#define WEFT_CORE_IMPORTED_PROGRAM_H_
 
 #include <string_view>
 
@@ -9,10 +9,10 @@ namespace weft {
 
 // The @main of a StableHLO program, such as JAX exports, as a function like any other: it can be
 // called, traced into a larger one, batched and differentiated. Copies share their compiled code.
-class Program {
+class ImportedProgram {
  public:
-  static Program load(const std::string& path);
-  static Program parse(std::string_view text);
+  static ImportedProgram load(const std::string& path);
+  static ImportedProgram parse(std::string_view text);
 
   struct Parameter {
     DType dtype;
@@ -32,11 +32,11 @@ class Program {
 
  private:
   struct Impl;
-  explicit Program(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
+  explicit ImportedProgram(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
 
   std::shared_ptr<Impl> impl_;
 };
 
 }  // namespace weft
 
-#endif  // WEFT_CORE_PROGRAM_H_
+#endif  // WEFT_CORE_IMPORTED_PROGRAM_H_

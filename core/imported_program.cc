@@ -1,4 +1,4 @@
-#include "weft/core/program.h"
+#include "weft/core/imported_program.h"
 
 #include <mutex>
 
@@ -10,7 +10,7 @@ namespace weft {
 
 using namespace detail;
 
-struct Program::Impl {
+struct ImportedProgram::Impl {
   explicit Impl(absl::FunctionRef<absl::StatusOr<ir::OwningModule>(mlir::MLIRContext*)> read) {
     const auto context = ir::make_context();
     const ir::OwningModule module = value_or_fail(read(context.get()));
@@ -39,25 +39,25 @@ struct Program::Impl {
   std::optional<CompiledGraph> compiled;
 };
 
-Program Program::load(const std::string& path) {
-  return Program(std::make_shared<Impl>(
+ImportedProgram ImportedProgram::load(const std::string& path) {
+  return ImportedProgram(std::make_shared<Impl>(
       [&](mlir::MLIRContext* context) { return ir::parse_program_file(context, path); }));
 }
 
-Program Program::parse(std::string_view text) {
-  return Program(std::make_shared<Impl>(
+ImportedProgram ImportedProgram::parse(std::string_view text) {
+  return ImportedProgram(std::make_shared<Impl>(
       [&](mlir::MLIRContext* context) { return ir::parse_program(context, text); }));
 }
 
-std::vector<Program::Parameter> Program::parameters() const {
+std::vector<ImportedProgram::Parameter> ImportedProgram::parameters() const {
   std::vector<Parameter> list;
   for (const detail::Parameter& parameter : impl_->parameters)
     list.push_back({parameter.type.dtype, parameter.type.shape});
   return list;
 }
 
-std::vector<Tensor> Program::operator()(const std::vector<Tensor>& arguments,
-                                        SourceLocation where) const {
+std::vector<Tensor> ImportedProgram::operator()(const std::vector<Tensor>& arguments,
+                                                SourceLocation where) const {
   const CallSite site("program", where);
   const std::vector<detail::Parameter>& parameters = impl_->parameters;
   if (arguments.size() != parameters.size()) {

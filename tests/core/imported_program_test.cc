@@ -1,0 +1,81 @@
+// StableHLO in and out. programs.mlir has the forms of ops that the C++ API never emits.
+
+#include <regex>
+
+#include "core/checks.h"
+#include "scratch_folder.h"
+
+#include "weft/runtime/file.h"
+
+namespace weft::test {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::Not;
+
+// Each public function of the file, with its results joined into one.
+std::vector<Case> cases() {
+  const std::string text = read_file("tests/core/programs.mlir").value();
+  const std::regex header(R"(func\.func @(\w+))");
+  std::vector<Case> all;
+  for (std::sregex_iterator match(text.begin(), text.end(), header), end; match != end; ++match) {
+    const auto program = ImportedProgram::parse(
+        std::string(text).replace(match->position(1), match->length(1), "main"));
+    Tensors inputs;
+    for (const auto& [dtype, shape] : program.parameters()) {
+      // Some indices repeat, and some are out of range.
+      inputs.push_back(is_float(dtype) ? sample(shape, 0.1, 0.9)
+                                       : tensor(sample(shape, -1.5, 4.5).to_vector<int>(), shape));
+    }
+    auto joined = [program](const Tensors& in) {
+      return concatenate(tree_map([](Tensor y) { return flatten(y); }, program(in)));
+    };
+    all.push_back({match->str(1), joined, inputs});
+  }
+  return all;
+}
+
+TEST(ImportedProgramTest, Gradients) {
+  check_gradients(cases(), reference_options());
+  check_gradients(cases(), default_options());
+}
+
+TEST(ImportedProgramTest, HigherDerivatives) {
+  check_higher_derivatives(cases(), reference_options());
+}
+
+TEST(ImportedProgramTest, Batching) { check_batching(cases(), reference_options()); }
+
+TEST(ImportedProgramTest, AnExportedFunctionLoadsAgain) {
+  const Tensor captured = tensor({1.f, 2.f});
+  const auto f = jit([&](Tensor x, Tensor scale) {
+    auto power = [&](Tensor v) {
+      return sum(
+          scan([&](Tensor c, Tensor e) { return std::pair(c * v, c * e); }, v, captured).second);
+    };
+    auto bounded = [](Tensor v) {
+      return while_loop([](Tensor c) { return c < 9; }, [&](Tensor c) { return c * v; }, v,
+                        {.max_steps = 3});
+    };
+    return std::pair(vmap(grad(power))(x) * scale, grad(bounded)(x[1]));
+  });
+  const Tensor x = tensor({2.f, 3.f});
+  const std::string text = f.stablehlo(x, 1.0);
+  EXPECT_THAT(text, Not(HasSubstr(" weft.")));
+
+  const ScratchFolder folder;
+  const auto program = ImportedProgram::load(folder.write("f.mlir", text));
+  const Tensors results = program(x, 10);
+  EXPECT_THAT(results[0].data<float>(), ElementsAre(90, 130));  // Of v + 2 v^2.
+  EXPECT_EQ(results[1].item<float>(), 6);
+  EXPECT_THAT(grad([&](Tensor v) { return sum(program(v, 10)[0]); })(x).data<float>(),
+              ElementsAre(40, 40));
+  EXPECT_ERROR(program(x), "takes 2 arguments, but was given 1");
+  EXPECT_ERROR(program(ones({3}), 1), "argument 0 is f32[3], but must be f32[2]");
+  EXPECT_ERROR(ImportedProgram::load(folder / "absent.mlir"), "absent.mlir");
+  EXPECT_ERROR(ImportedProgram::parse("module {}"), "no function @main");
+}
+
+}  // namespace
+}  // namespace weft::test
