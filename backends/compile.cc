@@ -10,7 +10,9 @@
 namespace weft {
 
 absl::StatusOr<std::shared_ptr<Executable>> compile(mlir::ModuleOp module, const Options& options) {
-  static const std::string kTransforms[] = {"inline", "differentiate", "batch"};
+  std::vector<std::string> transforms = {"inline", "differentiate", "batch"};
+  if (options.matmul_precision != "highest") transforms.emplace_back("round-matmuls");
+  if (options.check_nans) transforms.insert(transforms.end(), {"lower-scan", "check-nans"});
   WEFT_RETURN_IF_ERROR(validate_options(options));
   profiler::start_if_asked(options);
   const profiler::Span compiling(Activity::compiling);
@@ -21,7 +23,7 @@ absl::StatusOr<std::shared_ptr<Executable>> compile(mlir::ModuleOp module, const
   if (dump.is_on()) {
     WEFT_RETURN_IF_ERROR(dump.write("input.mlir", ir::to_text(module, /*with_locations=*/true)));
   }
-  WEFT_RETURN_IF_ERROR(run_passes(module, kTransforms, options, &dump));
+  WEFT_RETURN_IF_ERROR(run_passes(module, transforms, options, &dump));
   return backend->compile(module, options, dump);
 }
 

@@ -313,7 +313,7 @@ void check_that(const Operand& predicate, std::string_view message) {
   run_program("check_that", predicate.where(), {tensor_of(predicate)}, text,
               [&](const Tensors& traced) {
                 Trace& trace = Trace::current();
-                ir::CheckOp::create(trace.builder(), trace.value_of(all(traced[0])), text);
+                ir::CheckOp::create(trace.builder(), trace.value_of(all(traced[0])), text, {});
                 return Tensors();
               });
 }

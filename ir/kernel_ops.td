@@ -16,3 +16,22 @@ def FusionOp : Weft_Op<"fusion", [IsolatedFromAbove, Pure]> {
   }];
   let hasRegionVerifier = 1;
 }
+
+def LanesOp : Weft_Op<"lanes", [AttrSizedOperandSegments, Pure]> {
+  let summary = "Independent calls of one function, in any order or at once";
+  let description = [{
+    Calls `callee` once for each index of the leading dimension of `mapped`, with a slice of each of
+    those and then all of `shared`, and stacks what it returns.
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$callee, Variadic<Tensor>:$mapped, Variadic<Tensor>:$shared);
+  let results = (outs Variadic<Tensor>);
+  let assemblyFormat = [{
+    $callee `over` `(` $mapped `)` `with` `(` $shared `)` attr-dict `:`
+    functional-type(operands, results)
+  }];
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    ::mlir::func::FuncOp function();
+    int64_t count();
+  }];
+}

@@ -75,7 +75,10 @@ def PrintOp : Weft_Op<"print", [MemoryEffects<[MemWrite]>]> {
 
 def CheckOp : Weft_Op<"check", [MemoryEffects<[MemWrite]>]> {
   let summary = "Makes the call fail with `message` (FailedPrecondition) unless `predicate` holds";
-  let arguments = (ins BoolTensor:$predicate, StrAttr:$message);
-  let assemblyFormat = "$predicate `,` $message attr-dict `:` type($predicate)";
+  let description = "Each {} in `message` stands for one of `inputs`, as far as those go.";
+  let arguments = (ins BoolTensor:$predicate, StrAttr:$message, Variadic<Tensor>:$inputs);
+  let assemblyFormat = [{
+    $predicate `,` $message (`(` $inputs^ `:` type($inputs) `)`)? attr-dict `:` type($predicate)
+  }];
   let hasVerifier = 1;
 }

@@ -255,7 +255,7 @@ MatmulLayout::MatmulLayout(DotGeneralOp op) {
   lhs_transposed = op.getDotDimensionNumbers().getLhsContractingDimensions()[0] == shape.size() - 2;
   const int64_t resident_bytes = (accumulates() ? m : k) * n * sizeof(float);
   is_large = ir::dtype_of(op.getResult()) == f32 &&
-             (resident_bytes > kSmallMatmulBytes ||
+             (op->hasAttr(kLibraryAttribute) || resident_bytes > kSmallMatmulBytes ||
               (batch < kMinAccumulatedGroups && m * n * k > kSmallMatmulWork));
 }
 

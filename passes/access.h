@@ -60,6 +60,11 @@ struct ReduceLayout {
 // What the body computes, if elements may be combined in any order.
 std::optional<ir::Combiner> commutative_combiner(stablehlo::ReduceOp op);
 
+// On a dot_general: oneDNN computes it.
+inline constexpr llvm::StringLiteral kLibraryAttribute = "weft.onednn";
+// On a view: it is copied, so that a matmul can read it in order.
+inline constexpr llvm::StringLiteral kPackedAttribute = "weft.packed";
+
 // A dot_general as lower-dots leaves it: [batch..., m, k] or [batch..., k, m], by [batch..., k, n].
 struct MatmulLayout {
   explicit MatmulLayout(stablehlo::DotGeneralOp op);

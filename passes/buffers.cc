@@ -4,10 +4,13 @@
 
 #include "absl/strings/str_format.h"
 
+#include "weft/ir/location.h"
 #include "weft/passes/liveness.h"
+#include "weft/passes/loop_notes.h"
 #include "weft/passes/passes.h"
 #include "weft/passes/stages.h"
 #include "weft/runtime/memory.h"
+#include "weft/runtime/optimizations.h"
 
 namespace weft {
 namespace {
@@ -76,7 +79,8 @@ class Arena {
 
 class Planner {
  public:
-  explicit Planner(mlir::func::FuncOp function) : function_(function) {}
+  Planner(mlir::func::FuncOp function, const Options& options)
+      : function_(function), in_place_(is_enabled(options, "in-place")) {}
 
   BufferPlan run() {
     for_each_step(function_, [&](Operation* op) { steps_.push_back(op); });
@@ -248,7 +252,9 @@ class Planner {
     };
     std::multimap<std::pair<int, int64_t>, CopyOp, std::greater<>> by_cost;
     for (CopyOp copy : copies_) by_cost.emplace(cost(copy), copy);
-    for (auto [unused, copy] : by_cost) try_to_join(copy.getOperand(), copy);
+    for (auto [where, copy] : by_cost) {
+      if (in_place_ || where.first == 0) try_to_join(copy.getOperand(), copy);
+    }
   }
 
   // Writing where an operand was saves memory, and the fetch of lines that are only overwritten.
@@ -330,6 +336,7 @@ class Planner {
   }
 
   mlir::func::FuncOp function_;
+  const bool in_place_;
   std::vector<Operation*> steps_;
   std::vector<CopyOp> copies_;
   llvm::DenseMap<Operation*, InPlaceRules> rules_;
@@ -349,10 +356,37 @@ std::string BufferPlan::to_string() const {
   return text;
 }
 
-BufferPlan plan_buffers(mlir::func::FuncOp function) { return Planner(function).run(); }
+BufferPlans plan_buffers(mlir::func::FuncOp function, const Options& options) {
+  BufferPlans plans;
+  plans[function] = Planner(function, options).run();
+  function.walk([&](ir::LanesOp lanes) {
+    plans[lanes.function()] = Planner(lanes.function(), options).run();
+  });
+  return plans;
+}
 
-mlir::LogicalResult insert_copies(mlir::ModuleOp module, const Options&) {
-  for (auto function : module.getOps<mlir::func::FuncOp>()) plan_buffers(function);
+std::string describe_loops_and_copies(mlir::ModuleOp module) {
+  std::string text;
+  module.walk<mlir::WalkOrder::PreOrder>([&](Operation* op) {
+    if (!isa<WhileOp, CopyOp>(op)) return;
+    for (Operation* outer = op; (outer = outer->getParentOfType<WhileOp>());) text += "  ";
+    const std::string source = ir::origin_of(op->getLoc()).source(),
+                      place = source.empty() ? "" : " at " + source;
+    if (auto copy = dyn_cast<CopyOp>(op)) {
+      absl::StrAppend(&text, "copy of ", ir::array_type_of(copy).to_string(), place, ": ",
+                      op->getAttrOfType<mlir::StringAttr>(kReasonAttribute).str(), "\n");
+    } else {
+      absl::StrAppend(&text, "loop", place, ": ",
+                      notes_of(op).empty() ? "as written" : notes_of(op), "\n");
+    }
+  });
+  return text;
+}
+
+mlir::LogicalResult insert_copies(mlir::ModuleOp module, const Options& options) {
+  for (auto function : module.getOps<mlir::func::FuncOp>()) {
+    if (function.isPublic()) plan_buffers(function, options);
+  }
   return mlir::success();
 }
 

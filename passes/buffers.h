@@ -7,9 +7,11 @@
 #ifndef WEFT_PASSES_BUFFERS_H_
 #define WEFT_PASSES_BUFFERS_H_
 
+#include <map>
 #include <vector>
 
 #include "weft/passes/views.h"
+#include "weft/runtime/options.h"
 #include "weft/runtime/program.h"
 
 namespace weft {
@@ -25,8 +27,14 @@ struct BufferPlan {
   std::string to_string() const;
 };
 
-// Each remaining copy says why, in its weft.reason.
-BufferPlan plan_buffers(mlir::func::FuncOp function);
+using BufferPlans = std::map<mlir::Operation*, BufferPlan>;
+
+// For `function`, and for those that it runs in lanes. Each remaining copy says why, in its
+// weft.reason.
+BufferPlans plan_buffers(mlir::func::FuncOp function, const Options& options);
+
+// For each loop, what the passes did to it; for each copy, why it is there.
+std::string describe_loops_and_copies(mlir::ModuleOp module);
 
 }  // namespace weft
 

@@ -220,7 +220,6 @@ Expansion expansion_of(Builder& b, Operation* op) {
       .Case(with(expand_sort))
       .Case(with(expand_top_k))
       .Case<ir::StopGradientOp, ir::CopyOp>([&](Operation*) { return Values{op->getOperand(0)}; })
-      .Case([&](ir::EmptyOp empty) { return Values{b.zeros_like(empty)}; })
       .Default(with(expand_math));
 }
 

@@ -39,6 +39,24 @@ void write_pieces_in_turn(ConcatenateOp op) {
   op.erase();
 }
 
+// A small matmul reads its right operand in place, strip by strip, once for every few rows. If
+// there are many rows, and the operand is beyond the first-level cache, it pays to lay the strips
+// out first.
+void pack_right_operand(DotGeneralOp op) {
+  constexpr int64_t kStrip = 64, kMinRows = 128, kMinBytes = 32 << 10;
+  const MatmulLayout layout(op);
+  if (layout.is_large || layout.accumulates() || layout.m < kMinRows || layout.n % kStrip != 0 ||
+      byte_size(op.getRhs()) / layout.batch < kMinBytes) {
+    return;
+  }
+  ir::Builder b(op);
+  const ir::Dims order = {0, 2, 1, 3};
+  const Value packed = b.transpose(
+      b.reshape(op.getRhs(), {layout.batch, layout.k, layout.n / kStrip, kStrip}), order);
+  packed.getDefiningOp()->setAttr(kPackedAttribute, b.getUnitAttr());
+  op->setOperand(1, b.reshape(b.transpose(packed, order), shape_of(op.getRhs())));
+}
+
 // Gives `use` its own copy of a value that takes no work to make, if that helps: a view from
 // outside a loop can then be inlined within it, and no two buffers that get overwritten start as
 // one.
@@ -56,12 +74,6 @@ void localize(mlir::OpOperand& use, Operation* user) {
   Operation* copy = mlir::OpBuilder(user).clone(*source);
   use.set(copy->getResult(0));
   for (mlir::OpOperand& inner : copy->getOpOperands()) localize(inner, copy);
-}
-
-void erase_dead_ops(Block& block) {
-  for (Operation& op : llvm::make_early_inc_range(llvm::reverse(block))) {
-    if (mlir::isOpTriviallyDead(&op)) op.erase();
-  }
 }
 
 // An update in place goes after as many readers of its buffer as possible.
@@ -82,6 +94,8 @@ void prepare(Block& block) {
   for (Operation& op : llvm::make_early_inc_range(block)) {
     if (auto concatenate = dyn_cast<ConcatenateOp>(op)) {
       write_pieces_in_turn(concatenate);
+    } else if (auto dot = dyn_cast<DotGeneralOp>(op)) {
+      pack_right_operand(dot);
     } else if (isa<OptimizationBarrierOp>(op)) {  // It has kept its values apart through CSE.
       op.replaceAllUsesWith(op.getOperands());
       op.erase();
@@ -207,7 +221,7 @@ void fuse_block(Block& block, const Options& options) {
   erase_dead_ops(block);
   delay_updates(block);
 
-  const FusionRoots roots(block, options.fusion);
+  const FusionRoots roots(block, options);
   const std::vector<Cluster> clusters = cluster_roots(roots, options);
   std::deque<Outliner> kernels;
   llvm::DenseSet<Value> read_elsewhere(llvm::from_range, block.getTerminator()->getOperands());

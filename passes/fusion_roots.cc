@@ -2,6 +2,8 @@
 
 #include "mlir/Transforms/RegionUtils.h"
 
+#include "weft/runtime/optimizations.h"
+
 namespace weft {
 namespace {
 
@@ -22,6 +24,10 @@ bool is_always_root(Operation* op) {
 // long as they keep that true, and gives the value that must be in memory.
 Value strided_source(DotGeneralOp dot, int position) {
   Value value = dot->getOperand(position);
+  for (Operation* view = value.getDefiningOp(); view && is_view(view);
+       view = view->getOperand(0).getDefiningOp()) {
+    if (position == 1 && view->hasAttr(kPackedAttribute)) return view->getResult(0);
+  }
   const bool needs_unit_columns = position == 1 && !MatmulLayout(dot).is_large;
   IndexSpace space;
   Index index;
@@ -47,7 +53,11 @@ Value strided_source(DotGeneralOp dot, int position) {
 
 class RootChooser {
  public:
-  RootChooser(FusionRoots& result, bool fusion) : result_(result), fusion_(fusion) {}
+  RootChooser(FusionRoots& result, const Options& options)
+      : result_(result),
+        fusion_(options.fusion),
+        folds_views_(is_enabled(options, "fold-views")),
+        recomputes_(is_enabled(options, "recompute")) {}
 
   void run() {
     for (Operation& op : *result_.block) {
@@ -95,7 +105,8 @@ class RootChooser {
     }
     if (auto dot = dyn_cast<DotGeneralOp>(op)) {
       for (int position : {0, 1}) {
-        const Value source = strided_source(dot, position);
+        const Value source =
+            folds_views_ ? strided_source(dot, position) : strip_reshapes(op->getOperand(position));
         require_memory(source);
         for (Value v = op->getOperand(position); v != source;
              v = v.getDefiningOp()->getOperand(0)) {
@@ -116,7 +127,7 @@ class RootChooser {
     });
     const bool expands = isa<BroadcastInDimOp>(op) &&
                          element_count(op->getResult(0)) >= 4 * element_count(op->getOperand(0));
-    const bool is_affordable = facts.cost <= kMaxRecomputedCost;
+    const bool is_affordable = recomputes_ && facts.cost <= kMaxRecomputedCost;
     facts.is_cheap = is_view(op) || isa<ConstantOp, IotaOp>(op) ||
                      (is_elementwise(op) && reads_narrow && is_affordable);
     facts.is_narrow = facts.is_cheap && (reads_narrow || expands);
@@ -157,7 +168,7 @@ class RootChooser {
   }
 
   FusionRoots& result_;
-  const bool fusion_;
+  const bool fusion_, folds_views_, recomputes_;
   llvm::DenseMap<Operation*, Facts> facts_;
   llvm::DenseSet<Value> overwritten_;
 };
@@ -170,8 +181,8 @@ bool is_fusible(Operation* op) {
          isa<IotaOp, PadOp, ConcatenateOp, GatherOp>(op);
 }
 
-FusionRoots::FusionRoots(mlir::Block& block, bool fusion) : block(&block) {
-  RootChooser(*this, fusion).run();
+FusionRoots::FusionRoots(mlir::Block& block, const Options& options) : block(&block) {
+  RootChooser(*this, options).run();
 }
 
 bool FusionRoots::is_inlined(Value value) const {

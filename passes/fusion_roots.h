@@ -7,6 +7,7 @@
 #include "llvm/ADT/DenseSet.h"
 
 #include "weft/passes/access.h"
+#include "weft/runtime/options.h"
 
 namespace weft {
 
@@ -14,7 +15,7 @@ namespace weft {
 bool is_fusible(mlir::Operation* op);
 
 struct FusionRoots {
-  FusionRoots(mlir::Block& block, bool fusion);
+  FusionRoots(mlir::Block& block, const Options& options);
 
   bool is_inlined(mlir::Value value) const;
 

@@ -47,13 +47,27 @@ class Inliner {
   void note(Operation* op) {
     ++ops_;
     if (op->getParentOfType<ir::FusionOp>()) return;
-    if (isa<CallOp, ir::FusionOp>(op)) return pending_.push_back(op);
+    if (isa<CallOp, ir::FusionOp, ir::LanesOp>(op)) return pending_.push_back(op);
     if (auto composite = dyn_cast<stablehlo::CompositeOp>(op)) {
       kept_.insert(symbols_.lookup(composite.getDecomposition()));
     }
   }
 
+  void replace_by_scan(ir::LanesOp lanes) {
+    ir::Builder b(lanes);
+    lanes->replaceAllUsesWith(
+        b.scan({}, lanes.getMapped(), lanes.count(), [&](mlir::ValueRange slices) {
+          ir::Values arguments(slices);
+          llvm::append_range(arguments, lanes.getShared());
+          auto call = CallOp::create(b, lanes.function(), arguments);
+          note(call);
+          return ir::Values(call.getResults());
+        }));
+    lanes.erase();
+  }
+
   void replace_by_body(Operation* op) {
+    if (auto lanes = dyn_cast<ir::LanesOp>(op)) return replace_by_scan(lanes);
     auto call = dyn_cast<CallOp>(op);
     mlir::Region& body = (call ? symbols_.lookup(call.getCallee()) : op)->getRegion(0);
     mlir::IRMapping mapping;

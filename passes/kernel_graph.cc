@@ -5,6 +5,7 @@
 #include "mlir/Transforms/RegionUtils.h"
 
 #include "weft/passes/stages.h"
+#include "weft/runtime/optimizations.h"
 
 namespace weft {
 namespace {
@@ -56,7 +57,8 @@ int64_t tasks_of(int64_t rows, llvm::ArrayRef<int64_t> groups) {
 
 class KernelGraph {
  public:
-  explicit KernelGraph(const FusionRoots& roots) : roots_(roots) {
+  KernelGraph(const FusionRoots& roots, const Options& options)
+      : roots_(roots), options_(options), merges_rows_(is_enabled(options, "rows")) {
     for (Operation& op : roots.block->without_terminator()) {
       if (roots.roots.contains(&op)) {
         add_root(&op);
@@ -89,8 +91,9 @@ class KernelGraph {
       const Node &matmul = nodes_[source], &loop = nodes_[reader];
       auto dot = dyn_cast<stablehlo::DotGeneralOp>(matmul.ops[0]);
       const Edge edge = matmul.readers.lookup(reader);
-      if (dot && !matmul.mergeable && matmul.ops.size() == 1 && edge.identity && edge.mergeable &&
-          loop.run != 0 && loop.run % MatmulLayout(dot).n == 0 && reorder(source, reader)) {
+      if (dot && MatmulLayout(dot).is_large && !dot->hasAttr(kLibraryAttribute) &&
+          matmul.ops.size() == 1 && edge.identity && edge.mergeable && loop.run != 0 &&
+          loop.run % MatmulLayout(dot).n == 0 && reorder(source, reader)) {
         merge(source, reader);
       }
     }
@@ -148,7 +151,9 @@ class KernelGraph {
     Node& node = add_node(op);
     const int id = node.order;
     node.is_kernel = true;
-    node.mergeable = !traits.stands_alone();
+    node.mergeable = !traits.stands_alone() &&
+                     (traits.kind != StageKind::matmul || is_enabled(options_, "tiles")) &&
+                     (traits.kind != StageKind::accumulate || is_enabled(options_, "column-sums"));
     node.rows = traits.rows;
     node.work = traits.work;
     if (traits.kind == StageKind::update ||
@@ -186,7 +191,7 @@ class KernelGraph {
   bool pays_to_merge(int source, int reader) {
     const Node &a = nodes_[source], &b = nodes_[reader];
     const Edge edge = a.readers.lookup(reader);
-    if (!a.mergeable || !b.mergeable || !edge.mergeable ||
+    if (!a.mergeable || !b.mergeable || !edge.mergeable || !(edge.identity || merges_rows_) ||
         a.ops.size() + b.ops.size() > kMaxRoots) {
       return false;
     }
@@ -289,6 +294,8 @@ class KernelGraph {
   }
 
   const FusionRoots& roots_;
+  const Options& options_;
+  const bool merges_rows_;
   std::vector<Node> nodes_;
   llvm::DenseMap<Operation*, int> ids_;
   llvm::DenseMap<Value, llvm::SmallVector<int>> readers_;  // So far, of each buffer.
@@ -299,9 +306,9 @@ class KernelGraph {
 }  // namespace
 
 std::vector<Cluster> cluster_roots(const FusionRoots& roots, const Options& options) {
-  KernelGraph graph(roots);
+  KernelGraph graph(roots, options);
   if (options.fusion) graph.merge_all();
-  if (options.fusion && !options.onednn) graph.attach_epilogues();
+  if (options.fusion && is_enabled(options, "epilogues")) graph.attach_epilogues();
   return graph.clusters();
 }
 

@@ -3,8 +3,8 @@
 // strides. A product with a vector reads each element once, so it becomes a reduction, which fuses.
 
 #include "weft/ir/builder.h"
+#include "weft/passes/access.h"
 #include "weft/passes/passes.h"
-#include "weft/passes/views.h"
 
 namespace weft {
 namespace {
@@ -26,13 +26,24 @@ struct Factor {
   Dims sizes(DimsRef dims) const { return pick(shape_of(value), dims); }
   int64_t size(DimsRef dims) const { return product(sizes(dims)); }
 
-  // The last dimension that is wider than one, or -1.
-  int64_t last_of(DimsRef dims) const {
-    int64_t last = -1;
-    for (int64_t d : dims) {
-      if (shape_of(value)[d] != 1) last = std::max(last, d);
+  // The shortest step in memory along any of `dims`, through whatever views lie in between.
+  int64_t least_stride(DimsRef dims) const {
+    IndexSpace space;
+    Index index;
+    for (int64_t size : shape_of(value))
+      index.push_back(IndexExpr::of_atom(space.add_variable({0, size - 1})));
+    Value source = value;
+    for (mlir::Operation* view; (view = source.getDefiningOp()) && is_view(view);
+         source = view->getOperand(0)) {
+      index = operand_index(space, view, index);
     }
-    return last;
+    const IndexExpr position = IndexSpace::linearize(index, shape_of(source));
+    int64_t least = kMaxElements;
+    for (int64_t d : dims) {
+      if (const int64_t stride = std::abs(position.coefficient_of(d)); stride > 0)
+        least = std::min(least, stride);
+    }
+    return least;
   }
 
   Value as_matrix(ir::Builder& b, DimsRef rows, DimsRef columns) const {
@@ -62,7 +73,7 @@ Value times_vector(ir::Builder& b, const Factor& matrix, const Factor& vector) {
 // [batch..., lhs's free dimensions..., rhs's free dimensions...]
 Value multiply(ir::Builder& b, const Factor& lhs, const Factor& rhs) {
   const int64_t rank = lhs.batch.size();
-  const bool transposed = lhs.last_of(lhs.free) > lhs.last_of(lhs.contracted);
+  const bool transposed = lhs.least_stride(lhs.free) < lhs.least_stride(lhs.contracted);
   const Value left = transposed ? lhs.as_matrix(b, lhs.contracted, lhs.free)
                                 : lhs.as_matrix(b, lhs.free, lhs.contracted);
   const Value result =
@@ -101,11 +112,16 @@ Value lower(stablehlo::DotGeneralOp op) {
 
 }  // namespace
 
-mlir::LogicalResult lower_dots(mlir::ModuleOp module, const Options&) {
+mlir::LogicalResult lower_dots(mlir::ModuleOp module, const Options& options) {
   module.walk([](stablehlo::DotGeneralOp op) {
     op.getResult().replaceAllUsesWith(lower(op));
     op.erase();
   });
+  if (options.onednn) {
+    module.walk([](stablehlo::DotGeneralOp op) {
+      op->setAttr(kLibraryAttribute, mlir::UnitAttr::get(op.getContext()));
+    });
+  }
   return mlir::success();
 }
 

@@ -1,5 +1,5 @@
 // Turns each weft.scan into the while loop that JAX would write: a counter, a dynamic slice of each
-// x, and a dynamic update of each y. What is left is plain StableHLO.
+// x, and a dynamic update of each y.
 
 #include "weft/ir/builder.h"
 #include "weft/passes/passes.h"
@@ -50,7 +50,7 @@ void lower(ir::ScanOp scan) {
   const int64_t looped = length - length % unroll;
   const DType counter = length > std::numeric_limits<int32_t>::max() ? i64 : i32;
   Values state(scan.getInits());
-  for (Value y : scan.ys()) state.push_back(b.zeros_like(y));
+  for (Value y : scan.ys()) state.push_back(b.empty(y.getType()));
   if (looped > 0) {
     state.push_back(b.scalar(counter, 0));
     state = b.while_loop(

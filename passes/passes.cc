@@ -15,6 +15,11 @@ PassFunction fuse;
 PassFunction inline_calls;
 PassFunction inline_composites;
 PassFunction insert_copies;
+PassFunction check_nans;
+PassFunction round_matmuls;
+PassFunction optimize_loops;
+PassFunction split_lanes;
+PassFunction mask_updates;
 PassFunction lower_dots;
 PassFunction lower_scans;
 PassFunction raise_loops;
@@ -33,6 +38,11 @@ constexpr Pass kPasses[] = {
     {"raise-loops", raise_loops, "turn counted while loops into scans"},
     {"lower-scan", lower_scans, "turn scans into while loops over dynamic slices"},
     {"simplify", simplify_ops, "apply local rewrites, and remove common and dead expressions"},
+    {"check-nans", check_nans, "fail at the first op that makes a NaN"},
+    {"round-matmuls", round_matmuls, "round the operands of matmuls as --matmul_precision says"},
+    {"optimize-loops", optimize_loops, "remove dead carries, and hoist invariants"},
+    {"split-lanes", split_lanes, "run a loop's independent lanes in groups of their own"},
+    {"mask-updates", mask_updates, "select the updated elements rather than the whole tensor"},
     {"lower-dots", lower_dots, "give every contraction the form of a batched matmul"},
     {"split-reductions", split_reductions, "reduce large leading dimensions block by block"},
     {"fuse", fuse, "group ops into kernels"},

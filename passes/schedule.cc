@@ -8,6 +8,7 @@
 
 #include "weft/passes/passes.h"
 #include "weft/passes/stages.h"
+#include "weft/runtime/optimizations.h"
 
 namespace weft {
 namespace {
@@ -134,7 +135,8 @@ class Scheduler {
 
 }  // namespace
 
-mlir::LogicalResult schedule(mlir::ModuleOp module, const Options&) {
+mlir::LogicalResult schedule(mlir::ModuleOp module, const Options& options) {
+  if (!is_enabled(options, "schedule")) return mlir::success();
   llvm::SmallVector<mlir::Block*> blocks;
   module.walk([&](Operation* op) {
     if (!isa<mlir::func::FuncOp, stablehlo::WhileOp, stablehlo::CaseOp>(op)) return;

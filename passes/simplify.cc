@@ -218,6 +218,15 @@ Values simplify_any(Builder& b, Operation* op) {
       return b.broadcast(init, shape_of(op->getResult(0)));
     });
   }
+  // Over dimensions of size one, a reduction only brings in its initial value.
+  if (auto reduce = dyn_cast<ReduceOp>(op);
+      reduce && element_count(op->getOperand(0)) == element_count(op->getResult(0))) {
+    if (const std::optional<ir::Combiner> combiner = ir::combiner_of(reduce.getBody())) {
+      const DimsRef shape = shape_of(op->getResult(0));
+      return {b.combine(*combiner, b.broadcast(op->getOperand(1), shape),
+                        b.reshape(op->getOperand(0), shape))};
+    }
+  }
   if (auto scatter = dyn_cast<ScatterOp>(op); scatter && is_empty(scatter.getUpdates()[0])) {
     return scatter.getInputs();
   }

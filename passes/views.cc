@@ -48,6 +48,12 @@ mlir::Value strip_reshapes(mlir::Value tensor) {
   return tensor;
 }
 
+void erase_dead_ops(mlir::Block& block) {
+  for (mlir::Operation& op : llvm::make_early_inc_range(llvm::reverse(block))) {
+    if (mlir::isOpTriviallyDead(&op)) op.erase();
+  }
+}
+
 Index operand_index(IndexSpace& space, mlir::Operation* view, const Index& index) {
   const llvm::ArrayRef<int64_t> shape = shape_of(view->getOperand(0));
   if (isa<stablehlo::ReshapeOp>(view)) {

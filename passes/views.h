@@ -23,6 +23,8 @@ mlir::SplatElementsAttr splat_of(mlir::Value tensor);
 // The value whose memory `tensor` shares.
 mlir::Value strip_reshapes(mlir::Value tensor);
 
+void erase_dead_ops(mlir::Block& block);
+
 // Where a view's element at `index` is. For dynamic_slice, the caller adds the start.
 Index operand_index(IndexSpace& space, mlir::Operation* view, const Index& index);
 

@@ -1,6 +1,7 @@
 #include "weft/backends/cpu/control_flow.h"
 
 #include "weft/runtime/imports.h"
+#include "weft/runtime/memory.h"
 
 namespace weft {
 namespace {
@@ -35,65 +36,6 @@ Values emit_switch(CodeBuilder& b, Value index, size_t count, llvm::ArrayRef<mli
       [&] { return emit_switch(b, index, half, results, branch, first); },
       [&] { return emit_switch(b, index, count - half, results, branch, first + half); });
 }
-
-class LoopInliner {
- public:
-  LoopInliner(CodeBuilder& b, const InlinedLoop& loop, const KernelArguments& arguments)
-      : b_(b), loop_(loop), arguments_(arguments) {}
-
-  void run() {
-    llvm::DenseMap<int, Value> homes;
-    for (auto [id, home] : llvm::zip(loop_.buffer_ids, arguments_.buffers)) {
-      const int64_t bytes = loop_.buffers->buffers[id].bytes;
-      pointers_[id] = home;
-      if (bytes > kMaxRegisterBytes || bytes == 0) continue;
-      homes[id] = home;
-      b_.copy_bytes(pointers_[id] = b_.allocate_on_stack(bytes), home, bytes);
-    }
-    emit(loop_.loop);
-    for (Value carry : loop_.loop->getResults()) {
-      if (const Value home = homes.lookup(loop_.buffers->buffer_of(carry))) {
-        b_.copy_bytes(home, pointer_of(carry), byte_size(carry));
-      }
-    }
-  }
-
- private:
-  Value pointer_of(Value tensor) const { return pointers_.at(loop_.buffers->buffer_of(tensor)); }
-
-  Values emit(mlir::Region& region) {
-    for (Operation& op : region.front()) emit(&op);
-    return {};
-  }
-
-  void emit(Operation* op) {
-    if (isa<ir::FusionOp>(op)) {
-      KernelArguments arguments{.scratch = arguments_.scratch};
-      for (Value operand : op->getOperands()) arguments.buffers.push_back(pointer_of(operand));
-      for (Value result : op->getResults()) arguments.buffers.push_back(pointer_of(result));
-      emit_kernel(b_, loop_.kernels.at(op), arguments);
-    } else if (auto copy = dyn_cast<ir::CopyOp>(op)) {
-      b_.copy_bytes(pointer_of(copy), pointer_of(copy.getOperand()), byte_size(copy));
-    } else if (auto loop = dyn_cast<WhileOp>(op)) {
-      b_.while_loop(
-          {},
-          [&](ValueRange) {
-            emit(loop.getCond());
-            return load_predicate(b_, pointer_of(ir::returned_by(loop.getCond())[0]));
-          },
-          [&](ValueRange) { return emit(loop.getBody()); });
-    } else if (auto choice = dyn_cast<CaseOp>(op)) {
-      emit_switch(b_, b_.load(pointer_of(choice.getIndex()), b_.integer_type(32)),
-                  op->getNumRegions(), {},
-                  [&](size_t branch) { return emit(op->getRegion(branch)); });
-    }
-  }
-
-  CodeBuilder& b_;
-  const InlinedLoop& loop_;
-  const KernelArguments& arguments_;
-  llvm::DenseMap<int, Value> pointers_;
-};
 
 // Emits loops and conditionals, and calls serial kernels directly. Every other step goes back to
 // the runtime, by its number. Each function here gives an i1 that says whether the call goes on.
@@ -189,26 +131,151 @@ void define_kernel(CodeBuilder& b, llvm::StringRef name, int slot_count,
   });
 }
 
-std::optional<InlinedLoop> InlinedLoop::create(WhileOp loop, const BufferPlan& buffers,
-                                               const Target& target, const Options& options) {
-  InlinedLoop inlined{loop, &buffers};
-  loop->walk([&](Operation*) { ++inlined.size; });
-  if (inlined.size > kMaxInlinedOps || !mlir::isMemoryEffectFree(loop)) return std::nullopt;
-  const mlir::WalkResult result = loop->walk<mlir::WalkOrder::PreOrder>([&](Operation* op) {
-    for (Value operand : op->getOperands()) inlined.buffer_ids.insert(buffers.buffer_of(operand));
-    for (Value value : op->getResults()) inlined.buffer_ids.insert(buffers.buffer_of(value));
-    auto fusion = dyn_cast<ir::FusionOp>(op);
-    if (!fusion) return mlir::WalkResult::advance();
-    const KernelPlan& plan = inlined.kernels.try_emplace(op, fusion, target, options).first->second;
-    inlined.scratch_bytes = std::max(inlined.scratch_bytes, plan.scratch_bytes);
-    return plan.tasks == 1 ? mlir::WalkResult::skip() : mlir::WalkResult::interrupt();
+void define_kernel_for_llvm(CodeBuilder& b, llvm::StringRef name, llvm::ArrayRef<int> buffer_ids,
+                            bool tells_distinct,
+                            llvm::function_ref<void(const KernelArguments&)> body) {
+  const std::string inner = (name + "_body").str();
+  llvm::SmallVector<mlir::Type> types(2, b.integer_type(64));
+  types.append(1 + buffer_ids.size(), b.pointer_type());
+  b.define_function(inner, types, {}, [&](ValueRange given) {
+    KernelArguments arguments{.begin = given[0], .end = given[1], .scratch = given[2]};
+    for (int id : buffer_ids)
+      arguments.buffers.push_back(given[3 + (llvm::find(buffer_ids, id) - buffer_ids.begin())]);
+    body(arguments);
+    return Value();
   });
-  if (result.wasInterrupted()) return std::nullopt;
-  return inlined;
+  if (tells_distinct) b.mark_pointers_distinct();
+  define_kernel(b, name, buffer_ids.size(), [&](const KernelArguments& arguments) {
+    Values given = {arguments.begin, arguments.end, arguments.scratch};
+    given.append(arguments.buffers);
+    b.call(inner, given);
+  });
 }
 
-void InlinedLoop::emit(CodeBuilder& b, const KernelArguments& arguments) const {
-  LoopInliner(b, *this, arguments).run();
+class InlinedCode::Emitter {
+ public:
+  Emitter(CodeBuilder& b, const InlinedCode& code, const KernelArguments& arguments)
+      : b_(b), code_(code), arguments_(arguments) {}
+
+  void emit_loop() {
+    run(arguments_.buffers, code_.root_->getResults(), [&] { emit(code_.root_); });
+  }
+
+  void emit_lanes() {
+    ir::LanesOp lanes = code_.lanes_;
+    mlir::Region& body = code_.root_->getRegion(0);
+    b_.for_loop(arguments_.begin, arguments_.end, {}, [&](Value task, ValueRange) {
+      const Values homes = llvm::map_to_vector(code_.buffer_ids_, [&](int id) {
+        const auto [space, position, bytes] = code_.buffers_->buffers[id];
+        const mlir::Type byte = b_.integer_type(8);
+        if (space == Buffer::Space::arena)
+          return b_.advance(arguments_.scratch, byte, code_.kernel_scratch_ + position);
+        const int64_t slot =
+            position + (space == Buffer::Space::result ? lanes->getNumOperands() : 0);
+        const bool is_shared =
+            space == Buffer::Space::argument && position >= lanes.getMapped().size();
+        return is_shared ? arguments_.buffers[slot]
+                         : b_.advance(arguments_.buffers[slot], byte, b_.mul(task, bytes));
+      });
+      run(homes, ir::returned_by(body), [&] { emit(body); });
+      return Values();
+    });
+  }
+
+ private:
+  // Small buffers move to the stack for the duration. LLVM drops the loads of those that start
+  // dead.
+  void run(ValueRange homes, ValueRange results, llvm::function_ref<void()> body) {
+    llvm::DenseMap<int, Value> moved;
+    for (auto [id, home] : llvm::zip(code_.buffer_ids_, homes)) {
+      const int64_t bytes = code_.buffers_->buffers[id].bytes;
+      pointers_[id] = home;
+      if (bytes > kMaxRegisterBytes || bytes == 0) continue;
+      moved[id] = home;
+      b_.copy_bytes(pointers_[id] = b_.allocate_on_stack(bytes), home, bytes);
+    }
+    body();
+    for (Value result : results) {
+      if (const Value home = moved.lookup(code_.buffers_->buffer_of(result)))
+        b_.copy_bytes(home, pointer_of(result), byte_size(result));
+    }
+  }
+
+  Value pointer_of(Value tensor) const { return pointers_.at(code_.buffers_->buffer_of(tensor)); }
+
+  Values emit(mlir::Region& region) {
+    for (Operation& op : region.front()) emit(&op);
+    return {};
+  }
+
+  void emit(Operation* op) {
+    if (isa<ir::FusionOp>(op)) {
+      const KernelPlan& plan = code_.kernels_.at(op);
+      KernelArguments arguments{
+          .begin = b_.index(0), .end = b_.index(plan.tasks), .scratch = arguments_.scratch};
+      for (Value operand : op->getOperands()) arguments.buffers.push_back(pointer_of(operand));
+      for (Value result : op->getResults()) arguments.buffers.push_back(pointer_of(result));
+      emit_kernel(b_, plan, arguments);
+    } else if (auto copy = dyn_cast<ir::CopyOp>(op)) {
+      b_.copy_bytes(pointer_of(copy), pointer_of(copy.getOperand()), byte_size(copy));
+    } else if (auto loop = dyn_cast<WhileOp>(op)) {
+      b_.while_loop(
+          {},
+          [&](ValueRange) {
+            emit(loop.getCond());
+            return load_predicate(b_, pointer_of(ir::returned_by(loop.getCond())[0]));
+          },
+          [&](ValueRange) { return emit(loop.getBody()); });
+    } else if (auto choice = dyn_cast<CaseOp>(op)) {
+      emit_switch(b_, b_.load(pointer_of(choice.getIndex()), b_.integer_type(32)),
+                  op->getNumRegions(), {},
+                  [&](size_t branch) { return emit(op->getRegion(branch)); });
+    }
+  }
+
+  CodeBuilder& b_;
+  const InlinedCode& code_;
+  const KernelArguments& arguments_;
+  llvm::DenseMap<int, Value> pointers_;
+};
+
+InlinedCode::InlinedCode(Operation* root, const BufferPlan& buffers, const Target& target,
+                         const Options& options)
+    : root_(root), buffers_(&buffers) {
+  root->walk<mlir::WalkOrder::PreOrder>([&](Operation* op) {
+    for (Value operand : op->getOperands()) buffer_ids_.insert(buffers.buffer_of(operand));
+    for (Value result : op->getResults()) buffer_ids_.insert(buffers.buffer_of(result));
+    auto fusion = dyn_cast<ir::FusionOp>(op);
+    if (!fusion) return mlir::WalkResult::advance();
+    const KernelPlan& plan = kernels_.try_emplace(op, fusion, target, options).first->second;
+    kernel_scratch_ =
+        std::max<int64_t>(kernel_scratch_, llvm::alignTo(plan.scratch_bytes, kAlignment));
+    size_ += fusion.getBody().front().getOperations().size();
+    return mlir::WalkResult::skip();
+  });
+}
+
+std::optional<InlinedCode> InlinedCode::of_loop(WhileOp loop, const BufferPlan& buffers,
+                                                const Target& target, const Options& options) {
+  const auto interrupt = [](ir::LanesOp) { return mlir::WalkResult::interrupt(); };
+  if (!mlir::isMemoryEffectFree(loop) || loop->walk(interrupt).wasInterrupted())
+    return std::nullopt;
+  InlinedCode code(loop, buffers, target, options);
+  const bool is_serial =
+      llvm::all_of(code.kernels_, [](const auto& kernel) { return kernel.second.tasks == 1; });
+  return is_serial && code.size_ <= kMaxInlinedOps ? std::optional(std::move(code)) : std::nullopt;
+}
+
+InlinedCode InlinedCode::of_lanes(ir::LanesOp lanes, const BufferPlan& buffers,
+                                  const Target& target, const Options& options) {
+  InlinedCode code(lanes.function(), buffers, target, options);
+  code.lanes_ = lanes;
+  return code;
+}
+
+void InlinedCode::emit(CodeBuilder& b, const KernelArguments& arguments) const {
+  Emitter emitter(b, *this, arguments);
+  lanes_ ? emitter.emit_lanes() : emitter.emit_loop();
 }
 
 void define_entry(CodeBuilder& b, llvm::StringRef name, llvm::ArrayRef<Step> steps,

@@ -12,21 +12,43 @@ namespace weft {
 void define_kernel(CodeBuilder& b, llvm::StringRef name, int slot_count,
                    llvm::function_ref<void(const KernelArguments&)> body);
 
-// A loop that becomes one kernel, with all of its own kernels inlined and its small buffers in
-// registers.
-struct InlinedLoop {
+// The same, for code that is left to LLVM's vectoriser. It learns which slots hold the same buffer,
+// and with `tells_distinct`, that the others never overlap.
+void define_kernel_for_llvm(CodeBuilder& b, llvm::StringRef name, llvm::ArrayRef<int> buffer_ids,
+                            bool tells_distinct,
+                            llvm::function_ref<void(const KernelArguments&)> body);
+
+// Control flow that becomes one kernel, with all of its own kernels inlined and its small buffers
+// in registers: a small loop, or the function of a weft.lanes.
+class InlinedCode {
+ public:
   // Nothing if the loop has a kernel worth sharing between threads, a side effect, or too much
   // code.
-  static std::optional<InlinedLoop> create(stablehlo::WhileOp loop, const BufferPlan& buffers,
-                                           const Target& target, const Options& options);
+  static std::optional<InlinedCode> of_loop(stablehlo::WhileOp loop, const BufferPlan& buffers,
+                                            const Target& target, const Options& options);
+  // Each task is one call. Its slots are the op's operands and results.
+  static InlinedCode of_lanes(ir::LanesOp lanes, const BufferPlan& buffers, const Target& target,
+                              const Options& options);
+
   void emit(CodeBuilder& b, const KernelArguments& arguments) const;
 
-  stablehlo::WhileOp loop;
-  const BufferPlan* buffers;
-  llvm::SetVector<int> buffer_ids;  // Its slots.
-  std::map<mlir::Operation*, KernelPlan> kernels;
-  int64_t scratch_bytes = 0;
-  int64_t size = 0;  // In ops.
+  llvm::ArrayRef<int> buffer_ids() const { return buffer_ids_.getArrayRef(); }  // A loop's slots.
+  int64_t scratch_bytes() const { return kernel_scratch_ + (lanes_ ? buffers_->arena_bytes : 0); }
+  int64_t size() const { return size_; }  // In ops.
+
+ private:
+  class Emitter;
+
+  InlinedCode(mlir::Operation* root, const BufferPlan& buffers, const Target& target,
+              const Options& options);
+
+  mlir::Operation* root_;
+  ir::LanesOp lanes_;
+  const BufferPlan* buffers_;
+  llvm::SetVector<int> buffer_ids_;
+  std::map<mlir::Operation*, KernelPlan> kernels_;
+  int64_t kernel_scratch_ = 0;
+  int64_t size_ = 0;
 };
 
 // Defines the function that takes a program's steps.

@@ -13,13 +13,16 @@
 namespace weft {
 namespace {
 
-const std::string kPipeline[] = {"expand",           "inline",     "lower-scan",
-                                 "simplify",         "lower-dots", "simplify",
-                                 "split-reductions", "fuse",       "schedule"};
+// clang-format off
+const std::string kPipeline[] = {
+    "expand", "inline", "raise-loops", "lower-scan", "simplify",
+    "optimize-loops", "simplify", "split-lanes", "simplify", "mask-updates",
+    "lower-dots", "simplify", "optimize-loops", "split-reductions", "fuse", "schedule"};
+// clang-format on
 
 // Shares the functions between the cores, as one object file for each.
 absl::StatusOr<std::vector<NativeCode>> generate(std::vector<PendingFunction> functions,
-                                                 const Target& target, bool with_listings) {
+                                                 const Target& target, const Options& options) {
   // Setting up a second code generator costs about as much as compiling this many ops.
   constexpr int64_t kOpsPerThread = 100;
   int64_t size = 0;
@@ -37,7 +40,7 @@ absl::StatusOr<std::vector<NativeCode>> generate(std::vector<PendingFunction> fu
   }
   std::vector<absl::StatusOr<NativeCode>> results(threads);
   const auto generate_share = [&](int i) {
-    results[i] = generate_native_code(target, with_listings, [&](CodeBuilder& b) {
+    results[i] = generate_native_code(target, options, [&](CodeBuilder& b) {
       for (const PendingFunction* function : shares[i]) function->define(b);
     });
   };
@@ -59,20 +62,22 @@ class CpuBackend final : public Backend {
 
   absl::StatusOr<std::shared_ptr<Executable>> compile(mlir::ModuleOp module, const Options& options,
                                                       Dump& dump) const override {
-    const Target& target = Target::host();
+    Target target = Target::host();
+    target.has_explicit_vectors = options.vectorize == "explicit";
     WEFT_RETURN_IF_ERROR(run_passes(module, kPipeline, options, &dump));
     WEFT_ASSIGN_OR_RETURN(const mlir::func::FuncOp main, ir::main_function(module));
-    const BufferPlan buffers = plan_buffers(main);
+    const BufferPlans buffers = plan_buffers(main, options);
     WEFT_ASSIGN_OR_RETURN(ProgramOutline outline,
                           outline_program(main, buffers, control_flow_, target, options));
     if (dump.is_on()) {
       WEFT_RETURN_IF_ERROR(
           dump.write("insert-copies.mlir", ir::to_text(module, /*with_locations=*/true)));
       WEFT_RETURN_IF_ERROR(dump.write("schedule.txt", describe_steps(outline.program)));
-      WEFT_RETURN_IF_ERROR(dump.write("buffers.txt", buffers.to_string()));
+      WEFT_RETURN_IF_ERROR(dump.write("buffers.txt", buffers.at(main).to_string()));
+      WEFT_RETURN_IF_ERROR(dump.write("loops.txt", describe_loops_and_copies(module)));
     }
     WEFT_ASSIGN_OR_RETURN(std::vector<NativeCode> codes,
-                          generate(std::move(outline.functions), target, dump.is_on()));
+                          generate(std::move(outline.functions), target, options));
     for (NativeCode& code : codes) {
       WEFT_RETURN_IF_ERROR(dump.write("kernels.vector.txt", code.mlir));
       WEFT_RETURN_IF_ERROR(dump.write("kernels.ll", code.llvm_ir));

@@ -32,9 +32,23 @@ void for_each_position(const KernelContext& k, const Stage& stage, int64_t width
                        LoopNest::PlainBody body) {
   const int64_t count = stage.rows / k.plan.rows, run = std::gcd(count, contiguous_run(stage));
   const IndexExpr first = k.row * count;
+  if (k.is_cut_short(stage.roots[0])) {
+    const int64_t columns = k.plan.triangle->columns;
+    return k.nest.repeat(count / columns, [&](const IndexExpr& line) {
+      k.for_live_vectors(width, {}, [&](const IndexExpr& i, mlir::ValueRange) {
+        return body(first + line * columns + i * width + k.nest.lanes(width)), Values();
+      });
+    });
+  }
   if (k.plan.rows > 1 || k.plan.tasks == 1) {
     if (is_worth_unrolling(k.plan, count)) {
       return k.nest.repeat(count, [&](const IndexExpr& i) { body(first + i); }, count);
+    }
+    // Without a loop, a small buffer's indices are constants, and it can live in registers.
+    if (width > 1 && k.plan.rows == 1 && count * sizeof(float) <= kMaxStackBytes / 2) {
+      return k.nest.repeat(
+          count / run, [&](const IndexExpr& outer) { body(outer * run + k.nest.lanes(run)); },
+          /*unroll=*/4);
     }
     return k.nest.repeat(count / run, [&](const IndexExpr& outer) {
       k.nest.for_each_vector(run, width,
@@ -62,7 +76,7 @@ void emit_loop(const KernelContext& k, const Stage& stage) {
   // A reduction's steps wait for each other, so it needs several vectors in flight.
   const bool only_reduces = llvm::all_of(stage.roots, llvm::IsaPred<stablehlo::ReduceOp>);
   const bool reduces = llvm::any_of(stage.roots, llvm::IsaPred<stablehlo::ReduceOp>);
-  const int64_t width = k.plan.target.lanes() * (only_reduces ? 4 : reduces ? 2 : 1);
+  const int64_t width = k.plan.target.width(only_reduces ? 4 : reduces ? 2 : 1);
   for_each_position(k, stage, width,
                     [&](const IndexExpr& position) { emit_position(k, stage, position); });
 }
@@ -78,7 +92,24 @@ void emit_update(const KernelContext& k, stablehlo::DynamicUpdateSliceOp op,
   k.elements.store(op, IndexSpace::linearize(index, shape_of(op)), element);
 }
 
-void emit_row(const KernelContext& k) {
+void find_live_columns(KernelContext& k) {
+  const Triangle& triangle = *k.plan.triangle;
+  const int64_t lines = triangle.size / triangle.columns / k.plan.rows,
+                unit = k.plan.target.width(4);
+  // An accumulating matmul takes the columns a tile at a time, and may overshoot.
+  const bool overshoots =
+      llvm::any_of(k.plan.stages, [](const Stage& stage) { return stage.groups > 0; });
+  const IndexExpr needed =
+      k.nest.space().mod(k.row * lines, triangle.lines) + (lines + triangle.offset);
+  const IndexExpr live =
+      k.nest.space().floor_div(needed + (overshoots ? kMaxTileRows - 1 : 0) + (unit - 1), unit) *
+      unit;
+  k.needed_columns = k.b.min(k.nest.value_of(needed), triangle.columns);
+  k.live_columns = k.b.min(k.nest.value_of(live), triangle.columns);
+}
+
+void emit_row(KernelContext k) {
+  if (k.plan.triangle) find_live_columns(k);
   for (const Stage& stage : k.plan.stages) {
     for (Operation* root : stage.roots) {
       for (Value result : root->getResults()) {

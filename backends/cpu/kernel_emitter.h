@@ -25,6 +25,18 @@ struct KernelContext {
   LoopNest& nest;
   ElementEmitter& elements;
   IndexExpr row;
+  // With a triangle: the columns that this row's lines need, and the few more that are computed.
+  mlir::Value needed_columns, live_columns;
+
+  bool is_cut_short(mlir::Operation* root) const {
+    return plan.triangle &&
+           (plan.triangle->producers.contains(root) || plan.triangle->absorbers.contains(root));
+  }
+  // Counts the vectors that cover the live columns.
+  Values for_live_vectors(int64_t width, mlir::ValueRange inits, LoopNest::Body body) const {
+    return nest.loop(0, b.div(live_columns, width, Sign::is_unsigned),
+                     {0, plan.triangle->columns / width - 1}, inits, body);
+  }
 
   Index index_of(mlir::Value tensor, const IndexExpr& position) const {
     return nest.space().delinearize(position, shape_of(tensor));

@@ -4,6 +4,7 @@
 
 #include "weft/backends/cpu/large_matmul.h"
 #include "weft/runtime/memory.h"
+#include "weft/runtime/optimizations.h"
 
 namespace weft {
 namespace {
@@ -132,6 +133,16 @@ void choose_rows(KernelPlan& plan) {
   lay_out_scratch(plan, stored);
 }
 
+std::optional<Triangle> usable_triangle(const KernelPlan& plan) {
+  std::optional<Triangle> triangle = find_triangle(plan.fusion);
+  if (!triangle) return triangle;
+  const int64_t all_lines = triangle->size / triangle->columns;
+  const bool fits = all_lines % plan.rows == 0 && triangle->lines % (all_lines / plan.rows) == 0 &&
+                    triangle->lines > all_lines / plan.rows &&
+                    triangle->columns % plan.target.width(4) == 0;
+  return fits ? triangle : std::nullopt;
+}
+
 }  // namespace
 
 int64_t contiguous_run(const Stage& stage) {
@@ -154,6 +165,8 @@ KernelPlan::KernelPlan(ir::FusionOp fusion, const Target& target, const Options&
     scratch_bytes = 2 * length * sizeof(int64_t);
   } else if (stages[0].kind != StageKind::scatter) {
     choose_rows(*this);
+    if (is_enabled(options, "causal") && target.has_explicit_vectors)
+      triangle = usable_triangle(*this);
   }
 }
 

@@ -6,7 +6,7 @@
 #define WEFT_BACKENDS_CPU_KERNEL_PLAN_H_
 
 #include "weft/backends/cpu/target.h"
-#include "weft/passes/stages.h"
+#include "weft/passes/triangle.h"
 #include "weft/runtime/options.h"
 
 namespace weft {
@@ -25,6 +25,8 @@ struct KernelPlan {
   // One row of each value that a later stage reads, and that is no result.
   llvm::DenseMap<mlir::Value, int64_t> scratch_offsets;
   int64_t scratch_bytes = 0;
+  // If a row of the kernel is a part of a masked matrix, and the stages can stop at its diagonal.
+  std::optional<Triangle> triangle;
 };
 
 // The length of a stage's innermost loop, over all rows.

@@ -43,7 +43,7 @@ struct Blocking {
     const int64_t threads = options.threads > 0 ? options.threads : available_cores();
     const int64_t sums = target.vector_registers * 3 / 4, lanes = target.lanes();
     strip = std::min(layout.n, lanes * sums / 6);
-    tile = std::min<int64_t>({layout.m, 12, sums / divideCeilSigned(strip, lanes)});
+    tile = std::min<int64_t>({layout.m, kMaxTileRows, sums / divideCeilSigned(strip, lanes)});
     const int64_t strips =
         std::min(layout.n / strip, std::max<int64_t>(tune("PANEL", 64) / strip, 1));
     panel = strip * strips;
@@ -178,9 +178,6 @@ class BlockEmitter {
   }
   void each(Arg begin, Arg end, llvm::function_ref<void(Value)> body) {
     each(begin, end, {}, [&](Value i, ValueRange) { return body(i), Values(); });
-  }
-  void when(Value condition, llvm::function_ref<void()> body) {
-    each(0, b_.convert(condition, b_.integer_type(64), Sign::is_unsigned), [&](Value) { body(); });
   }
 
   Value moved(Value pointer, Arg floats) { return b_.advance(pointer, b_.float_type(32), floats); }
@@ -337,7 +334,7 @@ class BlockEmitter {
           prefetch({moved(rows.pointer, s_.tile * rows.down), s_.tile, s_.slab, rows.down, bursts},
                    burst);
         if (tune("PFC", 1))
-          when(is_last_slab(), [&] {
+          k_.nest.when(is_last_slab(), [&] {
             for (const Stream& stream : streams) prefetch(stream, burst);
           });
         const int64_t unroll = tune("UNROLL", 4);
@@ -361,7 +358,7 @@ class BlockEmitter {
           b_.compare(slab_, Relation::eq, 0), {}, [&] { return keep(false); },
           [&] { return keep(true); });
     });
-    when(is_last_slab(), [&] { finish_tile(panel, tile, sums); });
+    k_.nest.when(is_last_slab(), [&] { finish_tile(panel, tile, sums); });
   }
 
   // Takes the elements that no earlier tile or panel has covered through the epilogue.
@@ -388,8 +385,9 @@ class BlockEmitter {
     };
     const int64_t whole = layout_.n / s_.panel, rest = layout_.n % s_.panel;
     const Value is_whole = b_.compare(panel, Relation::lt, whole);
-    when(is_whole, [&] { finish(k_.nest.variable(panel, {0, whole - 1}) * s_.panel, s_.panel); });
-    if (rest > 0) when(b_.bit_xor(is_whole, 1), [&] { finish(whole * s_.panel, rest); });
+    k_.nest.when(is_whole,
+                 [&] { finish(k_.nest.variable(panel, {0, whole - 1}) * s_.panel, s_.panel); });
+    if (rest > 0) k_.nest.when(b_.bit_xor(is_whole, 1), [&] { finish(whole * s_.panel, rest); });
   }
 
   const KernelContext& k_;
@@ -416,7 +414,7 @@ void plan_large_matmul(KernelPlan& plan) {
 
 void emit_large_matmul(const KernelContext& k, const Stage& stage) {
   BlockEmitter block(k, cast<DotGeneralOp>(stage.roots[0]));
-  k.plan.options.onednn ? block.call_library() : block.generate();
+  stage.roots[0]->hasAttr(kLibraryAttribute) ? block.call_library() : block.generate();
 }
 
 }  // namespace weft

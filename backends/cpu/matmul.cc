@@ -9,11 +9,103 @@ using mlir::Value;
 using mlir::ValueRange;
 using stablehlo::DotGeneralOp;
 
-Index lhs_index(const KernelContext& k, DotGeneralOp op, const IndexExpr& batch, const IndexExpr& m,
-                const IndexExpr& depth) {
-  return MatmulLayout(op).lhs_transposed ? matrix_index(k, op.getLhs(), batch, depth, m)
-                                         : matrix_index(k, op.getLhs(), batch, m, depth);
-}
+// One matrix of the batch, or `share` of its rows or of its depth, from `offset`.
+class TileEmitter {
+ public:
+  TileEmitter(const KernelContext& k, DotGeneralOp op, IndexExpr batch, const IndexExpr& offset,
+              int64_t share)
+      : k_(k),
+        op_(op),
+        layout_(op),
+        batch_(std::move(batch)),
+        first_row_(layout_.accumulates() ? 0 : offset),
+        first_step_(layout_.accumulates() ? offset : 0),
+        height_(layout_.accumulates() ? layout_.m : share),
+        depth_(layout_.accumulates() ? share : layout_.k),
+        lanes_(k.plan.target.lanes(ir::dtype_of(op))),
+        sums_(k.plan.target.vector_registers * 3 / 4),
+        zero_(k.elements.ops().constant(ir::dtype_of(op), 0)),
+        absorbs_(k.plan.triangle && k.plan.triangle->absorbers.contains(op)) {}
+
+  void emit() {
+    if (depth_ < layout_.k) clear_if_first();
+    const int64_t width = lanes_ * sums_ / 6;
+    if (absorbs_ || !k_.is_cut_short(op_)) {
+      return k_.nest.for_each_vector(layout_.n, width,
+                                     [&](const IndexExpr& columns) { emit_strip(columns); });
+    }
+    k_.for_live_vectors(width, {}, [&](const IndexExpr& i, ValueRange) {
+      return emit_strip(i * width + k_.nest.lanes(width)), Values();
+    });
+  }
+
+ private:
+  void clear_if_first() {
+    const int64_t size = layout_.m * layout_.n;
+    k_.nest.when(k_.nest.test_within(first_step_, 0, 0), [&] {
+      k_.nest.for_each_vector(size, lanes_, [&](const IndexExpr& i) {
+        k_.elements.store(op_, batch_ * size + i, zero_);
+      });
+    });
+  }
+
+  // The sums fill three quarters of the registers, and the rest hold operands.
+  void emit_strip(const IndexExpr& columns) {
+    const int64_t most = std::min<int64_t>(
+        kMaxTileRows, sums_ / llvm::divideCeil(k_.nest.width_of(columns), lanes_));
+    const int64_t rows = llvm::divideCeil(height_, llvm::divideCeil(height_, most));
+    const int64_t tiles = height_ / rows, rest = height_ % rows;
+    const auto whole = [&](const IndexExpr& i) { emit_tile(first_row_ + i * rows, rows, columns); };
+    const auto last = [&] { emit_tile(first_row_ + tiles * rows, rest, columns); };
+    if (!absorbs_ || !layout_.lhs_transposed) {
+      k_.nest.repeat(tiles, whole);
+      if (rest > 0) last();
+      return;
+    }
+    const Value needed = k_.b.min(k_.b.div(k_.b.add(k_.needed_columns, rows - 1), rows), tiles);
+    k_.nest.loop(0, needed, {0, tiles - 1}, {},
+                 [&](const IndexExpr& i, ValueRange) { return whole(i), Values(); });
+    if (rest > 0) k_.nest.when(k_.b.compare(k_.needed_columns, Relation::gt, tiles * rows), last);
+  }
+
+  void emit_tile(const IndexExpr& top, int64_t rows, const IndexExpr& columns) {
+    const auto position = [&](int64_t i) {
+      return (batch_ * layout_.m + top + i) * layout_.n + columns;
+    };
+    Values totals;
+    for (int64_t i = 0; i < rows; ++i) {
+      totals.push_back(depth_ < layout_.k ? k_.elements.load(op_, position(i))
+                                          : k_.b.splat(zero_, k_.nest.width_of(columns)));
+    }
+    const auto step = [&](const IndexExpr& at, Values now) {
+      const Value lhs = op_.getLhs(), rhs = op_.getRhs();
+      const Value right = k_.elements.element(rhs, matrix_index(k_, rhs, batch_, at, columns));
+      for (auto [i, total] : llvm::enumerate(now)) {
+        const Index index = layout_.lhs_transposed ? matrix_index(k_, lhs, batch_, at, top + i)
+                                                   : matrix_index(k_, lhs, batch_, top + i, at);
+        total = k_.b.fma(k_.elements.element(lhs, index), right, total);
+      }
+      return now;
+    };
+    const int64_t unroll = std::gcd<int64_t>(depth_, depth_ <= 4 ? depth_ : 2);
+    const auto steps = [&](const IndexExpr& i, ValueRange before) {
+      Values now(before);
+      for (int64_t j = 0; j < unroll; ++j) now = step(first_step_ + i * unroll + j, now);
+      return now;
+    };
+    totals = absorbs_ && !layout_.lhs_transposed ? k_.for_live_vectors(unroll, totals, steps)
+                                                 : k_.nest.repeat(depth_ / unroll, totals, steps);
+    for (auto [i, total] : llvm::enumerate(totals)) k_.produce(op_, position(i), total);
+  }
+
+  const KernelContext& k_;
+  DotGeneralOp op_;
+  const MatmulLayout layout_;
+  const IndexExpr batch_, first_row_, first_step_;
+  const int64_t height_, depth_, lanes_, sums_;
+  const Value zero_;
+  const bool absorbs_;
+};
 
 }  // namespace
 
@@ -55,55 +147,13 @@ Values transpose_square(CodeBuilder& b, Values lines) {
 void emit_matmul(const KernelContext& k, const Stage& stage) {
   auto op = cast<DotGeneralOp>(stage.roots[0]);
   const MatmulLayout layout(op);
-  const DType dtype = ir::dtype_of(op);
-  // The sums fill three quarters of the registers, and the rest hold operands.
-  const int64_t lanes = k.plan.target.lanes(dtype), sums = k.plan.target.vector_registers * 3 / 4;
-  const int64_t width = lanes * sums / 6;
   // This row holds whole matrices, or some rows of one, or, if it accumulates, a part of the depth.
   const int64_t count = stage.rows / k.plan.rows, side = layout.accumulates() ? layout.k : layout.m;
   const int64_t share = std::gcd(count, side);
-  const int64_t height = layout.accumulates() ? layout.m : share,
-                depth = layout.accumulates() ? share : layout.k;
-
   k.nest.repeat(count / share, [&](const IndexExpr& part) {
     const IndexExpr first = k.row * count + part * share;
-    const IndexExpr batch = k.nest.space().floor_div(first, side), offset = first - batch * side;
-    const IndexExpr first_row = layout.accumulates() ? 0 : offset,
-                    first_step = layout.accumulates() ? offset : 0;
-    const Value starts_sum = k.nest.test_within(first_step, 0, 0);
-
-    const auto tile = [&](const IndexExpr& top, int64_t rows, const IndexExpr& columns) {
-      const auto position = [&](int64_t i) {
-        return (batch * layout.m + top + i) * layout.n + columns;
-      };
-      Values totals(rows, k.b.splat(k.elements.ops().constant(dtype, 0), k.nest.width_of(columns)));
-      for (auto [i, total] : llvm::enumerate(totals)) {
-        if (depth < layout.k)
-          total = k.b.select(starts_sum, total, k.elements.load(op, position(i)));
-      }
-      totals = k.nest.repeat(depth, totals, [&](const IndexExpr& step, ValueRange now) {
-        const Value right = k.elements.element(
-            op.getRhs(), matrix_index(k, op.getRhs(), batch, first_step + step, columns));
-        Values next;
-        for (auto [i, total] : llvm::enumerate(now)) {
-          const Value left =
-              k.elements.element(op.getLhs(), lhs_index(k, op, batch, top + i, first_step + step));
-          next.push_back(k.b.fma(left, right, total));
-        }
-        return next;
-      });
-      for (auto [i, total] : llvm::enumerate(totals)) k.produce(op, position(i), total);
-    };
-    k.nest.for_each_vector(layout.n, width, [&](const IndexExpr& columns) {
-      constexpr int64_t kMaxRows = 12;  // Each takes a general register or an offset.
-      const int64_t most =
-          std::min<int64_t>(kMaxRows, sums / llvm::divideCeil(k.nest.width_of(columns), lanes));
-      const int64_t rows = llvm::divideCeil(height, llvm::divideCeil(height, most)),
-                    rest = height % rows;
-      k.nest.repeat(height / rows,
-                    [&](const IndexExpr& i) { tile(first_row + i * rows, rows, columns); });
-      if (rest > 0) tile(first_row + (height - rest), rest, columns);
-    });
+    const IndexExpr batch = k.nest.space().floor_div(first, side);
+    TileEmitter(k, op, batch, first - batch * side, share).emit();
   });
 }
 

@@ -63,7 +63,8 @@ mlir::LogicalResult lower_to_llvm_dialect(mlir::ModuleOp module) {
   return mlir::applyFullConversion(module, legal, std::move(patterns), config);
 }
 
-absl::StatusOr<std::unique_ptr<llvm::TargetMachine>> create_machine(const Target& target) {
+absl::StatusOr<std::unique_ptr<llvm::TargetMachine>> create_machine(const Target& target,
+                                                                    bool is_quick) {
   static std::once_flag once;
   std::call_once(once,
                  [] { llvm::InitializeNativeTarget(), llvm::InitializeNativeTargetAsmPrinter(); });
@@ -74,16 +75,17 @@ absl::StatusOr<std::unique_ptr<llvm::TargetMachine>> create_machine(const Target
   llvm::TargetOptions options;
   options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
   return std::unique_ptr<llvm::TargetMachine>(family->createTargetMachine(
-      triple, target.cpu, target.features, options, llvm::Reloc::PIC_, llvm::CodeModel::Small));
+      triple, target.cpu, target.features, options, llvm::Reloc::PIC_, llvm::CodeModel::Small,
+      is_quick ? llvm::CodeGenOptLevel::None : llvm::CodeGenOptLevel::Default));
 }
 
-absl::Status optimize(llvm::Module& module, llvm::TargetMachine& machine) {
+absl::Status optimize(llvm::Module& module, llvm::TargetMachine& machine, const char* passes) {
   module.setTargetTriple(machine.getTargetTriple());
   module.setDataLayout(machine.createDataLayout());
   // The C interface spares this file PassBuilder.h, which takes longer to compile than all the
   // rest.
   LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
-  LLVMErrorRef error = LLVMRunPasses(llvm::wrap(&module), kLlvmPasses,
+  LLVMErrorRef error = LLVMRunPasses(llvm::wrap(&module), passes,
                                      reinterpret_cast<LLVMTargetMachineRef>(&machine), options);
   LLVMDisposePassBuilderOptions(options);
   return error ? absl::InternalError(llvm::toString(llvm::unwrap(error))) : absl::OkStatus();
@@ -119,7 +121,7 @@ const Target& Target::host() {
 }
 
 absl::StatusOr<NativeCode> generate_native_code(
-    const Target& target, bool with_listings,
+    const Target& target, const Options& options,
     llvm::function_ref<void(CodeBuilder&)> define_functions) {
   mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
   mlir::registerBuiltinDialectTranslation(context);
@@ -128,6 +130,7 @@ absl::StatusOr<NativeCode> generate_native_code(
   context.loadDialect<mlir::cf::ControlFlowDialect>();
   const ir::Diagnostics diagnostics(&context);
 
+  const bool with_listings = !options.dump_to.empty();
   NativeCode code;
   const mlir::OwningOpRef module(mlir::ModuleOp::create(mlir::UnknownLoc::get(&context)));
   CodeBuilder builder(*module);
@@ -143,8 +146,12 @@ absl::StatusOr<NativeCode> generate_native_code(
       mlir::translateModuleToLLVMIR(*module, llvm_context, "weft");
   WEFT_RETURN_IF_ERROR(diagnostics.status(mlir::success(translated != nullptr)));
 
-  WEFT_ASSIGN_OR_RETURN(const std::unique_ptr<llvm::TargetMachine> machine, create_machine(target));
-  WEFT_RETURN_IF_ERROR(optimize(*translated, *machine));
+  WEFT_ASSIGN_OR_RETURN(const std::unique_ptr<llvm::TargetMachine> machine,
+                        create_machine(target, options.opt == "quick"));
+  WEFT_RETURN_IF_ERROR(optimize(*translated, *machine,
+                                options.vectorize == "llvm" ? "default<O3>"
+                                : options.opt == "quick"    ? "function(sroa,early-cse)"
+                                                            : kLlvmPasses));
   if (with_listings) {
     code.llvm_ir = to_string(*translated);
     code.assembly =

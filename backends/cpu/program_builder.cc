@@ -9,7 +9,10 @@
 #include "weft/backends/cpu/kernel_info.h"
 #include "weft/ir/diagnostics.h"
 #include "weft/ir/location.h"
+#include "weft/ir/transform_ops.h"
+#include "weft/passes/loop_notes.h"
 #include "weft/runtime/memory.h"
+#include "weft/runtime/optimizations.h"
 #include "weft/runtime/status.h"
 
 namespace weft {
@@ -45,6 +48,7 @@ std::string summary_of(const KernelPlan& plan) {
         cost_of(&op) > 1 || (op.hasAttr(kStageAttribute) && !is_elementwise(&op));
     if (is_telling && names.size() < kMaxNames) names.insert(op.getName().stripDialect());
   }
+  if (plan.triangle) names.insert("causal");
   return names.empty() ? plan.stages.back().roots.back()->getName().stripDialect().str()
                        : llvm::join(names, "_");
 }
@@ -64,13 +68,19 @@ KernelInfo info_of(Operation* op, std::string name) {
 
 class ProgramBuilder {
  public:
-  ProgramBuilder(const BufferPlan& buffers, ControlFlow control_flow, const Target& target,
-                 const Options& options)
-      : buffers_(buffers), control_flow_(control_flow), target_(target), options_(options) {}
+  ProgramBuilder(mlir::func::FuncOp main, const BufferPlans& plans, ControlFlow control_flow,
+                 const Target& target, const Options& options)
+      : plans_(plans),
+        buffers_(plans.at(main)),
+        control_flow_(control_flow),
+        target_(target),
+        options_(options) {}
 
   absl::StatusOr<ProgramOutline> build(mlir::func::FuncOp function) {
     const ir::Diagnostics diagnostics(function.getContext());
-    WEFT_RETURN_IF_ERROR(diagnostics.status(verify_and_count(function)));
+    for (auto each : function->getBlock()->getOps<mlir::func::FuncOp>()) {
+      if (plans_.contains(each)) WEFT_RETURN_IF_ERROR(diagnostics.status(verify_and_count(each)));
+    }
     program_.signature = buffers_.signature;
     program_.buffers = buffers_.buffers;
     program_.stats.temp_bytes = program_.arena_bytes = buffers_.arena_bytes;
@@ -108,7 +118,7 @@ class ProgramBuilder {
                                                               : mlir::WalkResult::skip();
           }
           if (isa<WhileOp, CaseOp, ReturnOp, mlir::func::ReturnOp, ConstantOp, ReshapeOp,
-                  ir::CopyOp, ir::EmptyOp>(op)) {
+                  ir::CopyOp, ir::EmptyOp, ir::LanesOp, ir::PrintOp, ir::CheckOp>(op)) {
             return mlir::WalkResult::advance();
           }
           return op->emitOpError("cannot be compiled for the CPU");
@@ -130,29 +140,44 @@ class ProgramBuilder {
         std::max<int64_t>(program_.scratch_bytes, llvm::alignTo(bytes, kAlignment));
   }
 
-  const Kernel& kernel_for(ir::FusionOp fusion) {
+  void add_function(const Step& step, const std::string& name, int64_t size,
+                    std::function<void(CodeBuilder&, const KernelArguments&)> emit) {
+    const auto ids =
+        llvm::to_vector(llvm::ArrayRef(program_.slots)
+                            .slice(step.first_slot, step.read_slots + step.written_slots));
+    functions_.push_back(
+        {size, [name, ids, emit = std::move(emit), &options = options_](CodeBuilder& b) {
+           const auto body = [&](const KernelArguments& arguments) { emit(b, arguments); };
+           if (options.vectorize != "llvm") return define_kernel(b, name, ids.size(), body);
+           // Within a loop, two buffers can take turns in the same memory.
+           define_kernel_for_llvm(b, name, ids, options.alias_metadata && !name.ends_with("_while"),
+                                  body);
+         }});
+  }
+
+  const Kernel& kernel_for(ir::FusionOp fusion, const Step& step) {
     const size_t hash = hash_kernel(fusion);
     for (const auto& [unused, kernel] : llvm::make_range(kernels_.equal_range(hash))) {
-      if (are_equal_kernels(kernel->plan.fusion, fusion)) return *kernel;
+      // Code for LLVM's vectoriser is made for one launch's buffers.
+      if (options_.vectorize != "llvm" && are_equal_kernels(kernel->plan.fusion, fusion))
+        return *kernel;
     }
     auto kernel = std::make_shared<Kernel>(Kernel{{fusion, target_, options_}});
     kernel->symbol = absl::StrCat("k", functions_.size(), "_", summary_of(kernel->plan));
     reserve_scratch(kernel->plan.scratch_bytes);
-    const int slot_count = fusion->getNumOperands() + fusion->getNumResults();
-    const int64_t size =
-        fusion.getBody().front().getOperations().size() + 8 * kernel->plan.stages.size();
-    functions_.push_back({size, [kernel, slot_count](CodeBuilder& b) {
-                            define_kernel(b, kernel->symbol, slot_count,
-                                          [&](const KernelArguments& arguments) {
-                                            emit_kernel(b, kernel->plan, arguments);
-                                          });
-                          }});
+    const int64_t size = fusion.getBody().front().getOperations().size() +
+                         8 * kernel->plan.stages.size() +
+                         100 * llvm::range_size(fusion.getBody().getOps<stablehlo::DotGeneralOp>());
+    add_function(step, kernel->symbol, size,
+                 [kernel](CodeBuilder& b, const KernelArguments& arguments) {
+                   emit_kernel(b, kernel->plan, arguments);
+                 });
     return *kernels_.emplace(hash, kernel)->second;
   }
 
   Step kernel_step(ir::FusionOp fusion) {
-    const Kernel& kernel = kernel_for(fusion);
     Step step = make_step(Step::Kind::kernel, fusion->getOperands(), fusion->getResults());
+    const Kernel& kernel = kernel_for(fusion, step);
     step.text = kernel.symbol;
     step.tasks = kernel.plan.tasks;
     step.info = info_of(fusion, kernel.symbol);
@@ -160,18 +185,43 @@ class ProgramBuilder {
     return step;
   }
 
-  Step inlined_step(InlinedLoop loop) {
-    const int slot_count = loop.buffer_ids.size();
-    Step step{Step::Kind::kernel, static_cast<int>(program_.slots.size()), 0, slot_count};
-    llvm::append_range(program_.slots, loop.buffer_ids);
-    step.text = absl::StrCat("k", functions_.size(), "_while");
-    step.info = info_of(loop.loop, step.text);
-    reserve_scratch(loop.scratch_bytes);
-    functions_.push_back(
-        {2 * loop.size, [loop = std::move(loop), name = step.text, slot_count](CodeBuilder& b) {
-           define_kernel(b, name, slot_count,
-                         [&](const KernelArguments& arguments) { loop.emit(b, arguments); });
-         }});
+  Step inlined_step(Step step, mlir::Operation* op, const InlinedCode& code) {
+    step.text = absl::StrCat("k", functions_.size(), "_", op->getName().stripDialect().str());
+    step.info = info_of(op, step.text);
+    reserve_scratch(code.scratch_bytes());
+    add_function(
+        step, step.text, 2 * code.size(),
+        [code](CodeBuilder& b, const KernelArguments& arguments) { code.emit(b, arguments); });
+    return step;
+  }
+
+  Step lanes_step(ir::LanesOp lanes) {
+    const BufferPlan& buffers = plans_.at(lanes.function());
+    Step step = make_step(Step::Kind::kernel, lanes->getOperands(), lanes->getResults());
+    step.tasks = lanes.count();
+    return inlined_step(std::move(step), lanes,
+                        InlinedCode::of_lanes(lanes, buffers, target_, options_));
+  }
+
+  Step loop_step(stablehlo::WhileOp loop) {
+    std::optional<InlinedCode> code;
+    if (control_flow_ == ControlFlow::native && is_enabled(options_, "inline-loops") &&
+        loop->getNumResults() > 0) {
+      code = InlinedCode::of_loop(loop, buffers_, target_, options_);
+    }
+    if (!code) return control_step(Step::Kind::loop, ir::returned_by(loop.getCond())[0], loop);
+    Step step = make_step(Step::Kind::kernel, {});
+    llvm::append_range(program_.slots, code->buffer_ids());
+    step.written_slots = code->buffer_ids().size();
+    add_note(loop, "one native loop, with its kernels inlined");
+    return inlined_step(std::move(step), loop, *code);
+  }
+
+  Step message_step(Step::Kind kind, Operation* op, llvm::StringRef text, mlir::ValueRange shown) {
+    Step step = make_step(kind, op->getOperands());
+    step.text = text;
+    for (Value value : shown) step.types.push_back(ir::array_type_of(value));
+    step.info.name = op->getName().stripDialect();
     return step;
   }
 
@@ -192,17 +242,21 @@ class ProgramBuilder {
       } else if (auto choice = dyn_cast<stablehlo::CaseOp>(op)) {
         steps.push_back(control_step(Step::Kind::conditional, choice.getIndex(), choice));
       } else if (auto loop = dyn_cast<stablehlo::WhileOp>(op)) {
-        std::optional<InlinedLoop> inlined;
-        if (control_flow_ == ControlFlow::native)
-          inlined = InlinedLoop::create(loop, buffers_, target_, options_);
+        steps.push_back(loop_step(loop));
+      } else if (auto lanes = dyn_cast<ir::LanesOp>(op)) {
+        steps.push_back(lanes_step(lanes));
+      } else if (auto print = dyn_cast<ir::PrintOp>(op)) {
         steps.push_back(
-            inlined ? inlined_step(*std::move(inlined))
-                    : control_step(Step::Kind::loop, ir::returned_by(loop.getCond())[0], loop));
+            message_step(Step::Kind::print, print, print.getFormat(), print.getInputs()));
+      } else if (auto check = dyn_cast<ir::CheckOp>(op)) {
+        steps.push_back(
+            message_step(Step::Kind::check, check, check.getMessage(), check.getInputs()));
       }
     }
     return steps;
   }
 
+  const BufferPlans& plans_;
   const BufferPlan& buffers_;
   const ControlFlow control_flow_;
   const Target& target_;
@@ -241,9 +295,9 @@ void describe(const Program& program, const std::vector<Step>& steps, const std:
 }  // namespace
 
 absl::StatusOr<ProgramOutline> outline_program(mlir::func::FuncOp function,
-                                               const BufferPlan& buffers, ControlFlow control_flow,
+                                               const BufferPlans& plans, ControlFlow control_flow,
                                                const Target& target, const Options& options) {
-  return ProgramBuilder(buffers, control_flow, target, options).build(function);
+  return ProgramBuilder(function, plans, control_flow, target, options).build(function);
 }
 
 std::string describe_steps(const Program& program) {

@@ -25,7 +25,7 @@ struct ProgramOutline {
 
 // Lists the steps of a scheduled function. Equal kernels share one generated function.
 absl::StatusOr<ProgramOutline> outline_program(mlir::func::FuncOp function,
-                                               const BufferPlan& buffers, ControlFlow control_flow,
+                                               const BufferPlans& plans, ControlFlow control_flow,
                                                const Target& target, const Options& options);
 
 // The steps, a line each, with their buffers.

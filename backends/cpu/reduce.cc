@@ -62,13 +62,17 @@ class RowReducer {
     const bool is_float_sum = combiner == ir::Combiner::kAdd && is_float(dtype);
     identity_ =
         k.elements.ops().constant(dtype, is_float_sum ? -0.0L : ir::identity_of(combiner, dtype));
+    is_any_ = dtype == boolean && combiner == ir::Combiner::kOr;
     const ReduceLayout layout(op);
     run_ = std::gcd(layout.innermost, contiguous_run(op.getInputs()[0], is_inlined_in_fusion));
     runs_ = layout.reduced / run_;
     const int64_t lanes = k.plan.target.lanes(dtype);
-    width_ =
-        std::min<int64_t>(lanes * (run_ >= 2 * kVectorsInFlight * lanes ? kVectorsInFlight : 1),
-                          std::bit_ceil<uint64_t>(run_));
+    width_ = std::min<int64_t>(
+        k.plan.target.width(run_ >= 2 * kVectorsInFlight * lanes || run_ == kVectorsInFlight * lanes
+                                ? kVectorsInFlight
+                                : 1,
+                            dtype),
+        std::bit_ceil<uint64_t>(run_));
   }
 
   Value reduce(const Index& result_index) const {
@@ -84,16 +88,18 @@ class RowReducer {
     Value partial = k_.b.splat(identity_, width_);
     partial =
         k_.nest.repeat(runs_, partial, [&](const IndexExpr& run, ValueRange before) -> Values {
-          const Value sum = k_.nest.repeat(
-              run_ / width_, before, [&](const IndexExpr& i, ValueRange now) -> Values {
-                return {combine(now[0], element(run * run_ + i * width_ + k_.nest.lanes(width_)))};
-              })[0];
+          const auto step = [&](const IndexExpr& i, ValueRange now) -> Values {
+            return {combine(now[0], element(run * run_ + i * width_ + k_.nest.lanes(width_)))};
+          };
+          const Value sum = (k_.is_cut_short(op_) ? k_.for_live_vectors(width_, before, step)
+                                                  : k_.nest.repeat(run_ / width_, before, step))[0];
           if (rest == 0) return {sum};
           return {combine(
               sum,
               padded(k_.b.splat(element(run * run_ + (run_ - rest) + k_.nest.lanes(rest)), rest)))};
         })[0];
-    for (int64_t half = width_ / 2; half > 0; half /= 2) {
+    if (is_any_) partial = k_.b.any(partial);
+    for (int64_t half = width_of(partial) / 2; half > 0; half /= 2) {
       partial = combine(k_.b.shuffle(partial, partial, ir::dim_range(0, half)),
                         k_.b.shuffle(partial, partial, ir::dim_range(half, 2 * half)));
     }
@@ -112,6 +118,7 @@ class RowReducer {
   const KernelContext& k_;
   ReduceOp op_;
   Value identity_;
+  bool is_any_;
   int64_t run_, runs_, width_;
 };
 
@@ -163,7 +170,7 @@ void emit_accumulate(const KernelContext& k, const Stage& stage) {
       for (auto [result, sum] : llvm::zip(op.getResults(), sums)) k.produce(result, position, sum);
     };
     k.nest.repeat(layout.trailing / run, [&](const IndexExpr& outer) {
-      k.nest.for_each_vector(run, kVectorsInFlight * k.plan.target.lanes(),
+      k.nest.for_each_vector(run, k.plan.target.width(kVectorsInFlight),
                              [&](const IndexExpr& i) { accumulate(outer * run + i); });
     });
   });

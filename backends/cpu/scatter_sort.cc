@@ -36,7 +36,7 @@ void emit_scatter(const KernelContext& k, const Stage& stage) {
   };
   k.nest.repeat(product(starts), [&](const IndexExpr& start) {
     k.nest.repeat(product(window) / run, [&](const IndexExpr& outer) {
-      k.nest.for_each_vector(run, k.plan.target.lanes(),
+      k.nest.for_each_vector(run, k.plan.target.width(1),
                              [&](const IndexExpr& i) { update(start, outer * run + i); });
     });
   });

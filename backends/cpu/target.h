@@ -18,8 +18,14 @@ struct Target {
   int64_t vector_registers;
   int64_t cache_bytes;  // The largest that a core has to itself.
 
+  bool has_explicit_vectors = true;  // If not, all but matmuls are emitted as scalar loops.
+
   // Narrower types take as many lanes as f32, which most of them are converted to or from.
   int64_t lanes(DType dtype = f32) const { return vector_bytes / (size_of(dtype) == 8 ? 8 : 4); }
+  // The lanes of a loop that wants this many vectors in flight.
+  int64_t width(int64_t vectors, DType dtype = f32) const {
+    return has_explicit_vectors ? vectors * lanes(dtype) : 1;
+  }
 };
 
 }  // namespace weft

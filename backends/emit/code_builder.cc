@@ -70,6 +70,17 @@ void CodeBuilder::define_function(llvm::StringRef name, llvm::ArrayRef<Type> arg
   create<llvm_ir::ReturnOp>(returned ? ValueRange(returned) : ValueRange());
 }
 
+void CodeBuilder::mark_pointers_distinct() {
+  auto function = cast<llvm_ir::LLVMFuncOp>(entry_->getParentOp());
+  function.setAlwaysInline(true);
+  function.setLinkage(llvm_ir::Linkage::Internal);
+  for (mlir::BlockArgument argument : entry_->getArguments()) {
+    if (argument.getType() != pointer_type()) continue;
+    function.setArgAttr(argument.getArgNumber(), llvm_ir::LLVMDialect::getNoAliasAttrName(),
+                        builder_.getUnitAttr());
+  }
+}
+
 Value CodeBuilder::call(llvm::StringRef name, ValueRange arguments, Type result) {
   auto callee = module_.lookupSymbol<llvm_ir::LLVMFuncOp>(name);
   if (!callee) {

@@ -64,6 +64,8 @@ class CodeBuilder {
   // `body` takes the arguments, and returns the result if there is one.
   void define_function(llvm::StringRef name, llvm::ArrayRef<Type> arguments, Type result,
                        llvm::function_ref<Value(ValueRange)> body);
+  // Promises that the pointers which the last function takes never overlap, and has it inlined.
+  void mark_pointers_distinct();
   Value call(llvm::StringRef name, ValueRange arguments, Type result = {});
   // Calls a scalar function once for each lane.
   Value call_per_lane(llvm::StringRef name, ValueRange arguments);

@@ -39,6 +39,13 @@ void LoopNest::repeat(int64_t count, PlainBody body, int64_t unroll) {
   repeat(count, {}, [&](const IndexExpr& i, ValueRange) { return body(i), Values(); }, unroll);
 }
 
+void LoopNest::when(Value condition, llvm::function_ref<void()> body) {
+  b_.if_else(condition, {}, [&] {
+    const Hoist inside(*this, &scopes_.emplace_back(Scope{scope_->depth + 1, b_.block()}));
+    return body(), Values();
+  });
+}
+
 void LoopNest::for_each_vector(int64_t count, int64_t width, PlainBody body) {
   const int64_t rest = count % width;
   repeat(count / width, [&](const IndexExpr& i) { body(i * width + lanes(width)); });

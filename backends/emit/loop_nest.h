@@ -47,6 +47,7 @@ class LoopNest {
   // Counts from zero. Up to `unroll` steps are written out, with constant counters.
   Values repeat(int64_t count, mlir::ValueRange inits, Body body, int64_t unroll = 1);
   void repeat(int64_t count, PlainBody body, int64_t unroll = 1);
+  void when(Value condition, llvm::function_ref<void()> body);
   // Covers [0, count) with vectors of `width` lanes, and then one narrower vector.
   void for_each_vector(int64_t count, int64_t width, PlainBody body);
 

@@ -136,7 +136,10 @@ Kernel print_kernel(ir::PrintOp op) {
 
 Kernel check_kernel(ir::CheckOp op) {
   return [message = op.getMessage().str()](const Call& call) {
-    return load_bits(call.in(), 0) ? absl::OkStatus() : absl::FailedPreconditionError(message);
+    if (load_bits(call.in(), 0)) return absl::OkStatus();
+    std::vector<Array> arrays;
+    for (Slot slot : llvm::drop_begin(call.step.inputs)) arrays.push_back(call.frame[slot]);
+    return absl::FailedPreconditionError(format_line(message, arrays));
   };
 }
 

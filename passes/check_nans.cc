@@ -1,0 +1,89 @@
+// With --check_nans, follows every op that computes floats with a check that names the op, its
+// source line and the step of each loop around it. It runs before `expand`, whose decompositions
+// make NaNs that they then discard. Assumes that scans are lowered.
+
+#include "weft/ir/location.h"
+#include "weft/ir/transform_ops.h"
+#include "weft/passes/access.h"
+#include "weft/passes/passes.h"
+
+namespace weft {
+namespace {
+
+using namespace stablehlo;
+using ir::Values;
+using mlir::Operation;
+using mlir::Value;
+
+// A NaN in a constant, such as a gather's fill value, counts once something selects or computes
+// with it.
+bool computes(Operation* op) {
+  return !is_view(op) &&
+         !isa<ConstantOp, IotaOp, ir::EmptyOp, ir::StopGradientOp, OptimizationBarrierOp, PadOp,
+              ConcatenateOp, DynamicUpdateSliceOp, WhileOp, CaseOp, IfOp>(op);
+}
+
+// `steps` has the counter of each loop around, from the outside in.
+void check(ir::Builder& b, Value value, std::string message, const Values& steps) {
+  if (!is_float(ir::dtype_of(value))) return;
+  for (size_t brace; (brace = message.find("{}")) != std::string::npos;)
+    message.insert(brace + 1, " ");
+  for (size_t i = 0; i < steps.size(); ++i)
+    message += i == 0 ? ", in iteration {}" : " and inner iteration {}";
+  const Value is_number = b.compare(ComparisonDirection::EQ, value, value);
+  ir::CheckOp::create(b,
+                      b.reduce(is_number, ir::dim_range(0, ir::rank_of(value)), ir::Combiner::kAnd),
+                      message, steps);
+}
+
+WhileOp with_counter(WhileOp loop) {
+  ir::Builder b(loop);
+  Values inits(loop->getOperands());
+  inits.push_back(b.scalar(i64, 0));
+  auto counted = b.create<WhileOp>(mlir::ValueRange(inits).getTypes(), inits, loop->getAttrs());
+  counted.getCond().takeBody(loop.getCond());
+  counted.getBody().takeBody(loop.getBody());
+  for (mlir::Region& region : counted->getRegions()) region.addArgument(b.type(i64), loop.getLoc());
+  Operation* next = counted.getBody().front().getTerminator();
+  b.setInsertionPoint(next);
+  next->insertOperands(next->getNumOperands(),
+                       b.add(counted.getBody().getArguments().back(), b.scalar(i64, 1)));
+  loop->replaceAllUsesWith(counted->getResults().drop_back());
+  loop.erase();
+  return counted;
+}
+
+void check_block(mlir::Block& block, const Values& steps) {
+  for (Operation* op : llvm::to_vector(llvm::make_pointer_range(block))) {
+    if (auto loop = dyn_cast<WhileOp>(op)) op = with_counter(loop);
+    for (mlir::Region& region : op->getRegions()) {
+      Values inner = steps;
+      if (isa<WhileOp>(op)) inner.push_back(region.getArguments().back());
+      if (isa<WhileOp, CaseOp, IfOp>(op)) check_block(region.front(), inner);
+    }
+    if (!computes(op) || op->getNumResults() == 0) continue;
+    const ir::Origin origin = ir::origin_of(op->getLoc());
+    std::string message = "NaN from " + op->getName().stripDialect().str();
+    if (origin.is_backward) message += " in the gradient";
+    if (!origin.file.empty()) message += " at " + origin.source();
+    if (!origin.scope.empty()) message += " (" + origin.scope + ")";
+    ir::Builder b(op);
+    b.setInsertionPointAfter(op);
+    for (Value result : op->getResults()) check(b, result, message, steps);
+  }
+}
+
+}  // namespace
+
+mlir::LogicalResult check_nans(mlir::ModuleOp module, const Options&) {
+  auto main = module.lookupSymbol<mlir::func::FuncOp>("main");
+  if (!main) return mlir::success();
+  check_block(main.front(), {});
+  ir::Builder b(&main.front().front());
+  for (mlir::BlockArgument argument : main.getArguments()) {
+    check(b, argument, "NaN in arg" + std::to_string(argument.getArgNumber()), {});
+  }
+  return mlir::success();
+}
+
+}  // namespace weft

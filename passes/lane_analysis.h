@@ -1,0 +1,31 @@
+// Whether a loop is really many independent loops, side by side in the lanes of its carries.
+
+#ifndef WEFT_PASSES_LANE_ANALYSIS_H_
+#define WEFT_PASSES_LANE_ANALYSIS_H_
+
+#include <optional>
+
+#include "weft/passes/views.h"
+
+namespace weft {
+
+// Stands for a dimension where a value is the same for every lane.
+inline constexpr int kAllLanes = -1;
+
+struct Lanes {
+  int64_t count;
+  // The loop runs while any lane is active, and leaves the others as they are: what batching makes
+  // of a while loop. Any group of its lanes can stop by itself.
+  bool is_masked;
+  // The dimension that runs over the lanes, for each value that the loop defines,
+  llvm::DenseMap<mlir::Value, int> dims;
+  // and for each use of one from outside, or of a constant.
+  llvm::MapVector<mlir::OpOperand*, int> outside_uses;
+};
+
+// Nothing if one lane may read another, or if the loop has side effects.
+std::optional<Lanes> find_lanes(stablehlo::WhileOp loop);
+
+}  // namespace weft
+
+#endif  // WEFT_PASSES_LANE_ANALYSIS_H_
