@@ -21,6 +21,8 @@ using llvm::StringRef;
 constexpr StringRef kElementTypes[] = {"i1",   "i8",   "i16", "i32",  "i64", "ui8", "ui16",
                                        "ui32", "ui64", "f16", "bf16", "f32", "f64"};
 
+constexpr StringRef kNoBreakSpace = "\xC2\xA0";
+
 bool is_name_character(char c) { return llvm::isAlnum(c) || c == '_' || c == '.' || c == '$'; }
 
 // From the `<` that starts `text` to its `>`; nothing if that is not on the same line.
@@ -60,6 +62,13 @@ class Screen {
       const StringRef token = take(1 + rest_.drop_front().take_while(is_name_character).size());
       if (first == '!') refuse("the type " + token.str());
       if (first == '#') return note_alias(token);
+    } else if (rest_.starts_with(kNoBreakSpace)) {  // Text copied from a web page has these.
+      overwrite(take(kNoBreakSpace.size()), "");
+    } else if (!llvm::isASCII(first)) {
+      return error("'", rest_.take_until([](char c) { return llvm::isASCII(c); }).str(),
+                   "' may stand only in a string or a comment");
+    } else if (first == '\x1B') {
+      return error("the text holds a terminal's colour codes; write it to a file without them");
     } else if (!rest_.consume_front("->")) {
       take_punctuation();
     }

@@ -82,7 +82,9 @@ def fit(function: Function, low: float, high: float, tolerance: float) -> list[A
 
 def main() -> None:
     print("// Written by tools/fit_expansions.py.\n")
-    print("#ifndef WEFT_PASSES_EXPAND_COEFFICIENTS_H_\n#define WEFT_PASSES_EXPAND_COEFFICIENTS_H_\n")
+    print(
+        "#ifndef WEFT_PASSES_EXPAND_COEFFICIENTS_H_\n#define WEFT_PASSES_EXPAND_COEFFICIENTS_H_\n"
+    )
     print("#include <span>\n\nnamespace weft::fits {\n")
     print("// A polynomial in x - centre, highest power first.")
     print("struct Fit {\n  double centre;\n  std::span<const double> coefficients;\n};")

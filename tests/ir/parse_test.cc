@@ -51,6 +51,9 @@ TEST(Parse, ReadsTextAsEditorsSaveIt) {
   for (const std::string& saved : {crlf, "\xEF\xBB\xBF" + clean, little, big}) {
     EXPECT_EQ(outcome(saved), outcome(clean));
   }
+  EXPECT_EQ(outcome(absl::StrReplaceAll(clean, {{" ", "\u00A0"}})), outcome(clean));
+  EXPECT_THAT(outcome("\n\u201Cmodule"),
+              StartsWith("p.mlir:2: '\u201C' may stand only in a string"));
 }
 
 TEST(Parse, SaysWhatAnotherFormIsAndHowToExport) {

@@ -99,13 +99,13 @@ std::optional<size_t> first_failure(const TestCase& test, std::span<const Option
 }
 
 // Compiling is what takes the time, so a program meets each runtime and fusion setting, and
-// successive programs take the thread counts and guard pages in turn.
+// successive programs take the thread counts and guard pages in turn. WEFT_FLAGS sets the rest.
 std::vector<Options> settings_for(uint64_t seed, const std::string& only) {
   std::vector<Options> settings{{.runtime = "reference"}};
   for (const std::string& runtime : backend_names()) {
     if (runtime == "reference") continue;
     for (bool fusion : {true, false}) {
-      Options& options = settings.emplace_back();
+      Options& options = settings.emplace_back(value_or_throw(options_from_environment()));
       options.runtime = runtime;
       options.fusion = fusion;
       options.threads = 1 + seed % 3;

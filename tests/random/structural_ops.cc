@@ -11,7 +11,7 @@ using Direction = Builder::Direction;
 
 namespace {
 
-// Values that are put in a dimension of each kind, as [role, role, spatial...] lists them.
+// The shape whose dimension layout[i] has sizes[i].
 Dims laid_out(DimsRef sizes, DimsRef layout) { return ir::pick(sizes, invert_permutation(layout)); }
 
 }  // namespace
