@@ -41,16 +41,12 @@ Values emit_switch(CodeBuilder& b, Value index, size_t count, llvm::ArrayRef<mli
 // the runtime, by its number. Each function here gives an i1 that says whether the call goes on.
 class EntryEmitter {
  public:
-  EntryEmitter(CodeBuilder& b, ValueRange arguments, const Options& options)
-      : b_(b),
-        slots_(arguments[0]),
-        call_(arguments[1]),
-        scratch_(arguments[2]),
-        options_(options) {}
+  EntryEmitter(CodeBuilder& b, ValueRange arguments)
+      : b_(b), slots_(arguments[0]), call_(arguments[1]), scratch_(arguments[2]) {}
 
   Value emit(llvm::ArrayRef<Step> steps, bool in_loop) {
     // What runs once, or is very long, is not worth LLVM's time.
-    const bool writes_out = in_loop && steps.size() <= kMaxWrittenOutSteps && !options_.profile;
+    const bool writes_out = in_loop && steps.size() <= kMaxWrittenOutSteps;
     Value goes_on = truth();
     while (!steps.empty()) {
       const auto run = steps.take_while([&](const Step& step) {
@@ -113,7 +109,6 @@ class EntryEmitter {
 
   CodeBuilder& b_;
   Value slots_, call_, scratch_;
-  const Options& options_;
   int64_t next_step_ = 0;
 };
 
@@ -278,12 +273,10 @@ void InlinedCode::emit(CodeBuilder& b, const KernelArguments& arguments) const {
   lanes_ ? emitter.emit_lanes() : emitter.emit_loop();
 }
 
-void define_entry(CodeBuilder& b, llvm::StringRef name, llvm::ArrayRef<Step> steps,
-                  const Options& options) {
+void define_entry(CodeBuilder& b, llvm::StringRef name, llvm::ArrayRef<Step> steps) {
   const mlir::Type pointer = b.pointer_type(), status = b.integer_type(32);
   b.define_function(name, {pointer, pointer, pointer}, status, [&](ValueRange arguments) {
-    return b.convert(EntryEmitter(b, arguments, options).emit(steps, false), status,
-                     Sign::is_unsigned);
+    return b.convert(EntryEmitter(b, arguments).emit(steps, false), status, Sign::is_unsigned);
   });
 }
 

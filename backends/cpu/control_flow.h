@@ -52,8 +52,7 @@ class InlinedCode {
 };
 
 // Defines the function that takes a program's steps.
-void define_entry(CodeBuilder& b, llvm::StringRef name, llvm::ArrayRef<Step> steps,
-                  const Options& options);
+void define_entry(CodeBuilder& b, llvm::StringRef name, llvm::ArrayRef<Step> steps);
 
 }  // namespace weft
 

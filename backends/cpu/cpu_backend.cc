@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "weft/backends/cpu/autotune.h"
 #include "weft/backends/cpu/native_code.h"
 #include "weft/backends/cpu/program_builder.h"
 #include "weft/ir/parse.h"
@@ -14,10 +15,11 @@ namespace weft {
 namespace {
 
 // clang-format off
-const std::string kPipeline[] = {
+const std::string kGraphPasses[] = {
     "expand", "inline", "raise-loops", "lower-scan", "simplify",
     "optimize-loops", "simplify", "split-lanes", "simplify", "mask-updates",
-    "lower-dots", "simplify", "optimize-loops", "split-reductions", "fuse", "schedule"};
+    "lower-dots", "simplify", "optimize-loops", "split-reductions"};
+const std::string kKernelPasses[] = {"fuse", "schedule"};
 // clang-format on
 
 // Shares the functions between the cores, as one object file for each.
@@ -64,7 +66,12 @@ class CpuBackend final : public Backend {
                                                       Dump& dump) const override {
     Target target = Target::host();
     target.has_explicit_vectors = options.vectorize == "explicit";
-    WEFT_RETURN_IF_ERROR(run_passes(module, kPipeline, options, &dump));
+    WEFT_RETURN_IF_ERROR(run_passes(module, kGraphPasses, options, &dump));
+    if (options.opt == "autotune" && !options.onednn) {
+      WEFT_ASSIGN_OR_RETURN(const std::string timings, autotune_matmuls(module, *this, options));
+      WEFT_RETURN_IF_ERROR(dump.write("autotune.txt", timings));
+    }
+    WEFT_RETURN_IF_ERROR(run_passes(module, kKernelPasses, options, &dump));
     WEFT_ASSIGN_OR_RETURN(const mlir::func::FuncOp main, ir::main_function(module));
     const BufferPlans buffers = plan_buffers(main, options);
     WEFT_ASSIGN_OR_RETURN(ProgramOutline outline,

@@ -34,8 +34,9 @@ int64_t bytes_written(Value result) {
 
 std::string describe_matmul(DotGeneralOp dot, const Options& options) {
   const DType dtype = ir::array_type_of(dot->getOperand(0)).dtype;
-  std::string text = absl::StrCat(options.onednn && dtype == f32 ? "oneDNN" : "generated", " ",
-                                  std::string(name_of(dtype)));
+  std::string text =
+      absl::StrCat(dot->hasAttr(kLibraryAttribute) && dtype == f32 ? "oneDNN" : "generated", " ",
+                   std::string(name_of(dtype)));
   if (dtype == f32 && options.matmul_precision != "highest") {
     absl::StrAppend(&text, ", operands rounded to ", options.matmul_precision);
   }

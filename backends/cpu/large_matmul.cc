@@ -27,11 +27,8 @@ using stablehlo::DotGeneralOp;
 
 constexpr int64_t kLine = kAlignment / sizeof(float);
 // Steps of the depth between two bursts of prefetches.
-constexpr int64_t kChunk = 32;
-int64_t tune(const char* name, int64_t value) {
-  const char* v = getenv(name);
-  return v ? atoll(v) : value;
-}
+constexpr int64_t kChunk = 64;
+constexpr int64_t kUnroll = 2;
 
 // The size, a multiple of `unit`, of the fewest equal parts that are no larger than `most`.
 int64_t balanced(int64_t size, int64_t most, int64_t unit) {
@@ -40,47 +37,42 @@ int64_t balanced(int64_t size, int64_t most, int64_t unit) {
 
 struct Blocking {
   Blocking(const MatmulLayout& layout, const Target& target, const Options& options) {
-    const int64_t threads = options.threads > 0 ? options.threads : available_cores();
+    // A panel's rows are a few cache lines long, and a tile's part of a slab fits the first cache.
+    constexpr int64_t kPanel = 64, kMaxSlab = 320;
     const int64_t sums = target.vector_registers * 3 / 4, lanes = target.lanes();
     strip = std::min(layout.n, lanes * sums / 6);
-    tile = std::min<int64_t>({layout.m, kMaxTileRows, sums / divideCeilSigned(strip, lanes)});
-    const int64_t strips =
-        std::min(layout.n / strip, std::max<int64_t>(tune("PANEL", 64) / strip, 1));
-    panel = strip * strips;
+    tile = std::min<int64_t>({layout.m, kMaxTileRows, sums / llvm::divideCeilSigned(strip, lanes)});
+    panel = strip * std::min(layout.n / strip, std::max<int64_t>(kPanel / strip, 1));
     // This alone decides how sums are grouped, so the result does not depend on the threads.
-    slab = std::min(layout.k, balanced(layout.k, tune("SLAB", 288), kChunk));
+    slab = std::min(layout.k, balanced(layout.k, kMaxSlab, kChunk));
     slabs = divideCeil(layout.k, slab);
     tiles = divideCeil(layout.m, tile);
     panels = divideCeil(layout.n, panel);
 
     // Each block packs its panels, and a transposed left operand, for itself. So blocks are as
-    // large as the cache allows, and then halved until each thread has a few.
-    const int64_t cache_floats = target.cache_bytes / sizeof(float);
-    block_tiles = balanced(
-        tiles, std::max<int64_t>(cache_floats * tune("AFRAC", 9) / 16 / (slab * tile), 1), 1);
-    block_panels =
-        slabs == 1
-            ? panels
-            : balanced(panels,
-                       std::max<int64_t>(
-                           cache_floats * tune("CFRAC", 8) / 16 / (block_tiles * tile * panel), 1),
-                       1);
-    const int64_t wanted = threads == 1 ? 1 : threads * tune("TASKS", 2);
-    const auto is_even = [&] {
-      return tasks(layout) >= 4 * wanted ||
-             (tasks(layout) >= wanted && tasks(layout) % threads == 0);
+    // large as the cache allows: the left operand takes a little over half of it, and partial sums
+    // the rest.
+    const auto fit = [&](int64_t sixteenths, int64_t floats) {
+      return std::max<int64_t>(target.cache_bytes * sixteenths / 16 / (floats * sizeof(float)), 1);
     };
-    while (!is_even() && block_tiles * block_panels > 1) {
+    block_tiles = balanced(tiles, fit(10, slab * tile), 1);
+    block_panels = slabs == 1 ? panels : balanced(panels, fit(6, block_tiles * tile * panel), 1);
+    if (layout.batch * layout.m * layout.n * layout.k / 2 < kParallelWork) return;
+    share_between(options.threads > 0 ? options.threads : available_cores(), layout);
+  }
+
+  // Cuts blocks until every thread gets as many, or there are too many for that to matter.
+  void share_between(int64_t threads, const MatmulLayout& layout) {
+    while (tasks(layout) % threads != 0 && tasks(layout) < 8 * threads &&
+           block_tiles * block_panels > 1) {
+      const int64_t columns = block_panels * panel * (layout.lhs_transposed ? 1 : 4);
       const bool cuts_columns =
-          block_tiles == 1 ||
-          (block_panels > 1 &&
-           block_panels * panel * (layout.lhs_transposed ? 1 : 4) >= block_tiles * tile);
+          block_tiles == 1 || (block_panels > 1 && columns >= block_tiles * tile);
       int64_t& side = cuts_columns ? block_panels : block_tiles;
       side = balanced(cuts_columns ? panels : tiles, side - 1, 1);
     }
   }
 
-  static int64_t divideCeilSigned(int64_t a, int64_t b) { return divideCeil(a, b); }
   int64_t down() const { return divideCeil(tiles, block_tiles); }
   int64_t across() const { return divideCeil(panels, block_panels); }
   int64_t tasks(const MatmulLayout& layout) const { return layout.batch * down() * across(); }
@@ -329,19 +321,17 @@ class BlockEmitter {
       Values totals(s_.tile, b_.splat(b_.constant(b_.float_type(32), 0), s_.strip));
       totals = each(0, whole_chunks, totals, [&](Value chunk, ValueRange before) {
         const Value burst = b_.add(b_.mul(strip, chunks), chunk);
-        if (tune("PFB", 1)) prefetch(ahead, b_.add(b_.mul(tile_in_block, bursts), burst));
-        if (tune("PFA", 1) && !packs_left())
+        prefetch(ahead, b_.add(b_.mul(tile_in_block, bursts), burst));
+        if (!packs_left())
           prefetch({moved(rows.pointer, s_.tile * rows.down), s_.tile, s_.slab, rows.down, bursts},
                    burst);
-        if (tune("PFC", 1))
-          k_.nest.when(is_last_slab(), [&] {
-            for (const Stream& stream : streams) prefetch(stream, burst);
-          });
-        const int64_t unroll = tune("UNROLL", 4);
-        return each(0, kChunk / unroll, before, [&](Value i, ValueRange now) {
+        k_.nest.when(is_last_slab(), [&] {
+          for (const Stream& stream : streams) prefetch(stream, burst);
+        });
+        return each(0, kChunk / kUnroll, before, [&](Value i, ValueRange now) {
           Values next(now);
-          const Value first = b_.add(b_.mul(chunk, kChunk), b_.mul(i, unroll));
-          for (int64_t j = 0; j < unroll; ++j) next = step(b_.add(first, j), next);
+          const Value first = b_.add(b_.mul(chunk, kChunk), b_.mul(i, kUnroll));
+          for (int64_t j = 0; j < kUnroll; ++j) next = step(b_.add(first, j), next);
           return next;
         });
       });
@@ -407,7 +397,8 @@ class BlockEmitter {
 void plan_large_matmul(KernelPlan& plan) {
   const MatmulLayout layout(cast<DotGeneralOp>(plan.stages[0].roots[0]));
   const Blocking blocking(layout, plan.target, plan.options);
-  plan.rows = plan.tasks = blocking.tasks(layout);
+  plan.rows = blocking.tasks(layout);
+  plan.tasks = plan.work >= kParallelWork ? plan.rows : 1;
   plan.scratch_bytes = sizeof(float) * (blocking.panel_floats() + blocking.sum_floats() +
                                         blocking.block_tiles * blocking.packed_tile());
 }

@@ -4,8 +4,10 @@
 
 #include "absl/strings/str_format.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringSet.h"
 
 #include "weft/backends/cpu/control_flow.h"
+#include "weft/backends/cpu/horizontal.h"
 #include "weft/backends/cpu/kernel_info.h"
 #include "weft/ir/diagnostics.h"
 #include "weft/ir/location.h"
@@ -92,12 +94,11 @@ class ProgramBuilder {
     if (control_flow_ == ControlFlow::native &&
         llvm::any_of(program_.steps, [](const Step& step) { return !step.bodies.empty(); })) {
       program_.entry = "main";
-      functions_.push_back({std::ssize(program_.slots),
-                            [steps = program_.steps, &options = options_](CodeBuilder& b) {
-                              define_entry(b, "main", steps, options);
+      functions_.push_back({std::ssize(program_.slots), [steps = program_.steps](CodeBuilder& b) {
+                              define_entry(b, "main", steps);
                             }});
     }
-    return ProgramOutline{std::move(program_), std::move(functions_)};
+    return std::move(outline_);
   }
 
  private:
@@ -182,6 +183,7 @@ class ProgramBuilder {
     step.tasks = kernel.plan.tasks;
     step.info = info_of(fusion, kernel.symbol);
     count_work(kernel.plan, step.info);
+    if (step.info.matmul.empty()) mergeable_.insert(step.text);
     return step;
   }
 
@@ -253,6 +255,12 @@ class ProgramBuilder {
             message_step(Step::Kind::check, check, check.getMessage(), check.getInputs()));
       }
     }
+    if (options_.fusion && is_enabled(options_, "horizontal")) {
+      const auto may_merge = [&](const Step& step) {
+        return step.kind == Step::Kind::kernel && mergeable_.contains(step.text);
+      };
+      merge_independent_launches(steps, may_merge, outline_);
+    }
     return steps;
   }
 
@@ -261,8 +269,10 @@ class ProgramBuilder {
   const ControlFlow control_flow_;
   const Target& target_;
   const Options& options_;
-  Program program_;
-  std::vector<PendingFunction> functions_;
+  ProgramOutline outline_;
+  Program& program_ = outline_.program;
+  std::vector<PendingFunction>& functions_ = outline_.functions;
+  llvm::StringSet<> mergeable_;
   std::unordered_multimap<size_t, std::shared_ptr<const Kernel>> kernels_;
 };
 

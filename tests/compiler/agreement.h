@@ -1,0 +1,27 @@
+// The compiler from the outside, at sizes that reach its threaded, blocked and tiled code: results
+// against the reference runtime, and costs as counts.
+
+#ifndef WEFT_TESTS_COMPILER_AGREEMENT_H_
+#define WEFT_TESTS_COMPILER_AGREEMENT_H_
+
+#include <functional>
+#include <vector>
+
+#include "weft/core/core.h"
+
+namespace weft {
+
+using Tensors = std::vector<Tensor>;
+using Function = std::function<Tensors(Tensors)>;
+
+// Seeded, and uniform in [-1, 1].
+Tensor sample(Shape shape);
+
+// Donates copies of `inputs`. Expects the reference's results from `options`, under guard pages and
+// not, and the same bits from another number of threads.
+ProgramStats expect_agreement(const Function& function, const Tensors& inputs,
+                              Options options = {});
+
+}  // namespace weft
+
+#endif  // WEFT_TESTS_COMPILER_AGREEMENT_H_

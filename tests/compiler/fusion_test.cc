@@ -1,0 +1,177 @@
+#include "compiler/agreement.h"
+#include "gtest/gtest.h"
+
+#include "weft/runtime/optimizations.h"
+
+namespace weft {
+namespace {
+
+// The function's result, and its gradients for the cotangent that comes last.
+Function with_gradients(std::function<Tensor(Tensors)> function) {
+  return [function = std::move(function)](Tensors inputs) {
+    const Tensor cotangent = inputs.back();
+    inputs.pop_back();
+    auto [result, pullback] = vjp(function, inputs);
+    Tensors results = leaves(pullback(cotangent));
+    results.push_back(result);
+    return results;
+  };
+}
+
+Tensor layer_norm(Tensors x) {
+  const Tensor centred = x[0] - mean(x[0], -1, true);
+  return tanh(centred * rsqrt(mean(square(centred), -1, true) + 1e-5) * x[1] + x[2]);
+}
+
+Tensor causal_attention(Tensors x) {
+  const Tensor scores = einsum("qhd,khd->hqk", x[0], x[1]) * 0.25;
+  const Shape square = {scores.dim(1), scores.dim(2)};
+  const Tensor weights = softmax(where(iota(square, 0) >= iota(square, 1), scores, -INFINITY), -1);
+  return einsum("hqk,khd->qhd", weights, x[2]);
+}
+
+TEST(Fusion, LayerNormAndItsGradientTakeOnePassOverTheRows) {
+  const ProgramStats stats =
+      expect_agreement(with_gradients(layer_norm),
+                       {sample({520, 203}), sample({203}), sample({203}), sample({520, 203})});
+  EXPECT_LE(stats.kernels, 3);  // The other two add up the blocks of the column sums.
+  EXPECT_LT(stats.temp_bytes, 520 * 203);
+  EXPECT_EQ(stats.copies, 0);
+}
+
+TEST(Fusion, SoftmaxOfHugeValuesIsExact) {
+  const auto function = jit([](Tensor x) { return softmax(0.3 * x, -1); }, Options());
+  EXPECT_EQ(function(tensor({3e10F, 1e10F, -2e10F})).to_vector<float>(),
+            (std::vector<float>{1, 0, 0}));
+  EXPECT_EQ(function.report().program.kernels, 1);
+}
+
+TEST(Fusion, AttentionKeepsNoSquareArray) {
+  const Shape shape = {256, 8, 16};
+  const ProgramStats stats =
+      expect_agreement(with_gradients(causal_attention),
+                       {sample(shape), sample(shape), sample(shape), sample(shape)});
+  EXPECT_LT(stats.temp_bytes, 8 * 256 * 256 * 4 / 2);
+}
+
+TEST(Fusion, AttentionSkipsMaskedTiles) {
+  // A NaN in the last value reaches the first query, as 0 * NaN, only if its tile is computed.
+  const Shape shape = {256, 8, 16};
+  const Tensor values = where(iota(shape, 0) == 255, NAN, sample(shape));
+  const auto first_is_nan = [&](const Options& options) {
+    return std::isnan(jit(causal_attention, options)(Tensors{sample(shape), sample(shape), values})
+                          .data<float>()[0]);
+  };
+  EXPECT_FALSE(first_is_nan({}));
+  EXPECT_TRUE(first_is_nan({.disable = "causal"}));
+}
+
+TEST(Fusion, AttentionOfRaggedSizes) {
+  const Shape shape = {65, 9, 20};
+  expect_agreement(with_gradients(causal_attention),
+                   {sample(shape), sample(shape), sample(shape), sample(shape)});
+}
+
+TEST(Fusion, PairwiseSumNeedsNoSquareArray) {
+  const auto function = [](Tensors x) { return sum(abs(expand_dims(x[0], 1) - x[1]), 1); };
+  EXPECT_LT(
+      expect_agreement(with_gradients(function), {sample({512}), sample({512}), sample({512})})
+          .temp_bytes,
+      64 << 10);
+}
+
+TEST(Fusion, StencilPassesAreNotRecomputed) {
+  const auto function = [](Tensors x) {
+    for (int pass = 0; pass < 6; ++pass) x[0] = (roll(x[0], 1, 0) + roll(x[0], -1, 1)) / 2;
+    return x;
+  };
+  EXPECT_EQ(expect_agreement(function, {sample({301, 253})}).kernels, 6);
+}
+
+TEST(Fusion, PrimeSizesAreSharedBetweenThreads) {
+  expect_agreement([](Tensors x) { return Tensors{exp(x[0]) + x[0], max(x[0])}; },
+                   {sample({100003})});
+}
+
+TEST(Fusion, ManyUpdatesAreOneLaunchInPlace) {
+  Tensors tensors;
+  for (int i = 0; i < 60; ++i) tensors.push_back(sample({i == 7 ? 70001 : 900 + i % 3}));
+  const auto update = [](Tensors x) {
+    return tree_map([](Tensor t) { return t - 0.1 * t / sqrt(t * t + 1); }, x);
+  };
+  const ProgramStats stats = expect_agreement(update, tensors);
+  EXPECT_EQ(stats.kernels, 1);
+  EXPECT_EQ(stats.temp_bytes + stats.copies, 0);
+}
+
+struct MatmulCase {
+  const char* formula;
+  Shape lhs, rhs, result;
+};
+
+// Sizes that leave a ragged tile, panel and slab.
+const MatmulCase kMatmuls[] = {
+    {"mk,kn->mn", {67, 701}, {701, 139}, {67, 139}},
+    {"mk,nk->mn", {67, 701}, {139, 701}, {67, 139}},
+    {"km,kn->mn", {701, 67}, {701, 139}, {67, 139}},
+    {"km,nk->nm", {333, 130}, {257, 333}, {257, 130}},
+    {"mk,kn->mn", {3, 9001}, {9001, 11}, {3, 11}},
+    {"mk,nk->mn", {1500, 37}, {83, 37}, {1500, 83}},
+    {"mbk,kbn->bmn", {20, 2, 300}, {300, 2, 230}, {2, 20, 230}},
+    {"k,kn->n", {512}, {512, 301}, {301}},
+};
+
+TEST(Fusion, LargeMatmulsTakeTheirEpilogues) {
+  for (const auto& [formula, lhs, rhs, result] : kMatmuls) {
+    SCOPED_TRACE(formula);
+    const auto function = [formula](Tensors x) {
+      return Tensors{maximum(einsum(formula, x[0], x[1]) + x[2], 0) * x[3]};
+    };
+    const Tensors inputs = {sample(lhs), sample(rhs), sample({result.back()}), sample(result)};
+    EXPECT_EQ(expect_agreement(function, inputs).kernels, result.size() == 1 ? 2 : 1);
+    expect_agreement(function, inputs, {.onednn = true});
+  }
+}
+
+TEST(Fusion, AnEpilogueDoesNotOverwriteAFactor) {
+  expect_agreement([](Tensors x) { return Tensors{matmul(x[0], x[0]) + x[0]}; },
+                   {sample({260, 260})});
+}
+
+TEST(Fusion, EverySwitchKeepsTheResult) {
+  const auto block = [](Tensors x) {
+    const Tensor heads = reshape(matmul(layer_norm(x), x[3]), {128, 8, 17});
+    return causal_attention({heads, heads, heads});
+  };
+  const Tensors inputs = {sample({128, 520}), sample({520}), sample({520}), sample({520, 136}) / 20,
+                          sample({128, 8, 17})};
+  std::string all;
+  for (std::string_view name : Optimization::kNames) all.append(name).append(",");
+  for (const Options& options : {Options{.opt = "quick"}, Options{.fusion = false},
+                                 Options{.disable = all}, Options{.vectorize = "off"}}) {
+    expect_agreement(with_gradients(block), inputs, options);
+  }
+}
+
+TEST(Fusion, AutotuningKeepsTheResult) {
+  const Tensors inputs = {sample({40, 300}), sample({300, 300})};
+  const auto product = [](Tensors x) { return matmul(x[0], x[1]); };
+  const Tensor error =
+      jit(product, Options{.opt = "autotune"})(inputs) - jit(product, Options{.runtime = "reference"})(inputs);
+  EXPECT_LT(max(abs(error)).item<float>(), 1e-4);
+}
+
+TEST(Fusion, MatmulPrecisionRoundsTheOperands) {
+  const Tensor x = full({2, 2}, 1 + 0x1p-9 + 0x1p-12);
+  const auto corner = [&](const char* precision) {
+    return jit([](Tensor a) { return matmul(a, eye(2)); }, Options{.matmul_precision = precision})(x)
+        .data<float>()[0];
+  };
+  EXPECT_EQ(corner("highest"), 1 + 0x1p-9 + 0x1p-12);
+  EXPECT_EQ(corner("tf32"), 1 + 0x1p-9);
+  EXPECT_EQ(corner("bf16"), 1);
+  EXPECT_THROW(corner("fp8"), Error);
+}
+
+}  // namespace
+}  // namespace weft

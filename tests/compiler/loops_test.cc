@@ -1,0 +1,125 @@
+#include "compiler/agreement.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+
+namespace weft {
+namespace {
+
+using testing::AllOf;
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+class Loops : public testing::TestWithParam<const char*> {
+ protected:
+  ProgramStats check(const Function& function, const Tensors& inputs,
+                     const char* disable = "") const {
+    return expect_agreement(function, inputs, {.runtime = GetParam(), .disable = disable});
+  }
+};
+
+INSTANTIATE_TEST_SUITE_P(, Loops, testing::Values("thunk", "compiled"));
+
+TEST_P(Loops, ReadingACarryBeforeUpdatingItCopiesNothing) {
+  const auto function = [](Tensors x) {
+    const auto step = [](Tensor carry, Tensor) {
+      return std::pair(dynamic_update_slice_in_dim(carry, slice(carry, 0, 1, 9), 0, 0), carry[0]);
+    };
+    return leaves(scan(step, x[0], arange(20)));
+  };
+  EXPECT_EQ(check(function, {sample({1000})}).copies, 0);
+  EXPECT_GT(check(function, {sample({1000})}, "in-place").copies, 0);
+}
+
+TEST_P(Loops, CarriesMayChangePlaces) {
+  const auto function = [](Tensors x) {
+    return fori_loop(
+        0, 5, [](Tensor, Tensors c) { return Tensors{c[1], c[2], c[0], c[3] + c[0]}; }, x);
+  };
+  check(function, {sample({3}), sample({3}), sample({3}), sample({3})});
+  check(function, {sample({500}), sample({500}), sample({500}), sample({500})});
+}
+
+TEST_P(Loops, TwoLoopsFromOneValueKeepApart) {
+  const auto function = [](Tensors x) {
+    return Tensors{fori_loop(
+                       0, 5, [](Tensor, Tensor v) { return v + 1; }, x[0]),
+                   fori_loop(0, 7, [](Tensor, Tensor v) { return v * 2; }, x[0]), x[0]};
+  };
+  EXPECT_EQ(check(function, {sample({16})}).copies, 2);
+}
+
+TEST_P(Loops, LanesOfNestedLoopsStopByThemselves) {
+  const auto lane = [](Tensor start) {
+    const auto round = [](Tensors s) {
+      const Tensors inner =
+          while_loop([](Tensors t) { return t[0] < 2; },
+                     [](Tensors t) { return Tensors{t[0] + 0.25, t[1] + 1}; }, Tensors{s[0], s[1]});
+      return Tensors{inner[0] - 3, inner[1], s[2] + 0.375};
+    };
+    return while_loop([](Tensors s) { return s[2] < 1; }, round,
+                      Tensors{start, zeros({}), start})[1];
+  };
+  const auto function = [&](Tensors x) { return Tensors{vmap(lane)(x[0])}; };
+  for (int64_t lanes : {2, 97, 4096}) check(function, {sample({lanes})});
+  // A group's carries are in registers, so only the stacked results take memory.
+  const Tensors many = {sample({4096})};
+  EXPECT_LT(check(function, many).temp_bytes, check(function, many, "lanes").temp_bytes);
+}
+
+TEST_P(Loops, AMaskedUpdateTouchesOnlyItsElement) {
+  const auto fill = [](Tensor row, Tensor start) {
+    const auto step = [](Tensors s) {
+      return Tensors{dynamic_update_slice_in_dim(s[0], ones({1}), s[1], 0), s[1] + 1};
+    };
+    return while_loop([](Tensors s) { return s[1] < 400; }, step, Tensors{row, start})[0];
+  };
+  const auto function = [&](Tensors x) { return Tensors{vmap(fill)(x[0], x[1])}; };
+  const Tensors inputs = {sample({3, 400}), tensor({390, 400, 371})};
+  check(function, inputs);
+  EXPECT_EQ(check(function, inputs, "lanes").copies, 0);
+  EXPECT_GT(check(function, inputs, "lanes,masked-updates").copies, 0);
+}
+
+TEST_P(Loops, ABatchOfRecurrencesAndItsGradient) {
+  const auto loss = [](Tensors x) {
+    const auto cell = [&](Tensor h, Tensor input) {
+      const Tensor next = tanh(matmul(h, x[0]) / 4 + input);
+      return std::pair(next, next);
+    };
+    return sum(square(scan(cell, zeros({48, 20}), x[1]).second));
+  };
+  check([&](Tensors x) { return grad(loss)(x); }, {sample({20, 20}), sample({9, 48, 20})});
+}
+
+TEST_P(Loops, CoupledLanesStayTogether) {
+  const auto function = [](Tensors x) {
+    return Tensors{
+        fori_loop(0, 4, [](Tensor, Tensor v) { return sin(v) + roll(v, 1, 0) - mean(v); }, x[0])};
+  };
+  check(function, {sample({256})});
+}
+
+TEST_P(Loops, ALoopAroundThreadedKernelsAndAConditional) {
+  const auto function = [](Tensors x) {
+    const auto step = [&](Tensor i, Tensor v) {
+      return cond(i % 2 == 0, [&] { return tanh(v + exp(x[1])); }, [&] { return v - mean(v, 0); });
+    };
+    return Tensors{fori_loop(0, 3, step, x[0])};
+  };
+  check(function, {sample({320, 250}), sample({250})});
+}
+
+TEST_P(Loops, CheckNansNamesTheOpTheLineAndTheIteration) {
+  const int line = __LINE__ + 1;
+  const auto step = [](Tensor, Tensor v) { return v - 1 + 0 * sqrt(v); };
+  const auto function = jit([&](Tensor x) { return fori_loop(0, 9, step, x); },
+                            Options{.runtime = GetParam(), .check_nans = true});
+  EXPECT_EQ(function(full({3}, 20.0F)).data<float>()[0], 11);
+  EXPECT_THAT([&] { function(full({3}, 2.5F)); },
+              ThrowsMessage<Error>(AllOf(HasSubstr("NaN from sqrt"),
+                                         HasSubstr("loops_test.cc:" + std::to_string(line)),
+                                         HasSubstr("iteration 3"))));
+}
+
+}  // namespace
+}  // namespace weft
