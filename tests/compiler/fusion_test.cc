@@ -156,15 +156,16 @@ TEST(Fusion, EverySwitchKeepsTheResult) {
 TEST(Fusion, AutotuningKeepsTheResult) {
   const Tensors inputs = {sample({40, 300}), sample({300, 300})};
   const auto product = [](Tensors x) { return matmul(x[0], x[1]); };
-  const Tensor error =
-      jit(product, Options{.opt = "autotune"})(inputs) - jit(product, Options{.runtime = "reference"})(inputs);
+  const Tensor error = jit(product, Options{.opt = "autotune"})(inputs) -
+                       jit(product, Options{.runtime = "reference"})(inputs);
   EXPECT_LT(max(abs(error)).item<float>(), 1e-4);
 }
 
 TEST(Fusion, MatmulPrecisionRoundsTheOperands) {
   const Tensor x = full({2, 2}, 1 + 0x1p-9 + 0x1p-12);
   const auto corner = [&](const char* precision) {
-    return jit([](Tensor a) { return matmul(a, eye(2)); }, Options{.matmul_precision = precision})(x)
+    return jit([](Tensor a) { return matmul(a, eye(2)); },
+               Options{.matmul_precision = precision})(x)
         .data<float>()[0];
   };
   EXPECT_EQ(corner("highest"), 1 + 0x1p-9 + 0x1p-12);

@@ -76,8 +76,8 @@ TEST_P(Loops, AMaskedUpdateTouchesOnlyItsElement) {
   const auto function = [&](Tensors x) { return Tensors{vmap(fill)(x[0], x[1])}; };
   const Tensors inputs = {sample({3, 400}), tensor({390, 400, 371})};
   check(function, inputs);
-  EXPECT_EQ(check(function, inputs, "lanes").copies, 0);
-  EXPECT_GT(check(function, inputs, "lanes,masked-updates").copies, 0);
+  EXPECT_LT(check(function, inputs, "lanes").temp_bytes, 400 * 4);
+  EXPECT_GE(check(function, inputs, "lanes,masked-updates").temp_bytes, 3 * 400 * 4);
 }
 
 TEST_P(Loops, ABatchOfRecurrencesAndItsGradient) {
