@@ -95,7 +95,7 @@ std::vector<Flag> option_flags(Options& options) {
        "with --vectorize=llvm, say which buffers cannot overlap"},
       {"thunk_dag", &options.thunk_dag,
        "with --runtime=thunk, run thunks as a graph of dependencies, not in sequence"},
-      {"onednn", &options.onednn, "give large matmuls to oneDNN rather than to generated code"},
+      {"onednn", &options.onednn, "give f32 matmuls to oneDNN rather than to generated code"},
       {"profile", &options.profile, "time every kernel; report, and write a trace, at the end"},
   };
 }
