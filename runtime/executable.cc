@@ -35,16 +35,21 @@ absl::StatusOr<std::vector<Array>> Executable::call(std::span<Array> arguments) 
   std::vector<Array> results;
   results.reserve(signature_.results.size());
   for (const auto& [type, argument] : signature_.results) {
-    if (argument) {
-      results.push_back(Array(arguments[*argument]).reinterpret(type));
-    } else {
-      WEFT_ASSIGN_OR_RETURN(results.emplace_back(), Array::allocate(type));
+    Array& result = results.emplace_back();
+    if (!argument) {
+      WEFT_ASSIGN_OR_RETURN(result, Array::allocate(type));
     }
   }
   {
     const profiler::Span running(Activity::running);
     const ScopedFloatMode float_mode;
     WEFT_RETURN_IF_ERROR(run(arguments, results));
+  }
+  for (size_t i = 0; i < results.size(); ++i) {
+    const auto& [type, argument] = signature_.results[i];
+    if (!argument) continue;
+    results[i] = std::move(arguments[*argument]);
+    if (results[i].type() != type) results[i] = std::move(results[i]).reinterpret(type);
   }
   for (size_t i = 0; i < arguments.size(); ++i) {
     if (signature_.arguments[i].overwritten) arguments[i] = {};

@@ -41,7 +41,7 @@ class Executable {
   absl::StatusOr<std::vector<Array>> call(std::span<Array> arguments) const;
 
  protected:
-  // Fills `results`, which are allocated already.
+  // Fills `results`, which are allocated already. One that is left in an argument is empty here.
   virtual absl::Status run(std::span<const Array> arguments,
                            std::span<const Array> results) const = 0;
 

@@ -17,7 +17,6 @@ using mlir::Value;
 constexpr int64_t kRowElements = 2048;
 // A matmul loads its right operand, or its accumulators, once for each row of the kernel.
 constexpr int64_t kMatmulRows = 32;
-constexpr int64_t kAccumulatedRows = 4;
 constexpr int64_t kMaxScratchBytes = 768 << 10;
 constexpr int64_t kMinTasks = 8;
 
@@ -83,7 +82,14 @@ bool are_rows_long_enough(const KernelPlan& plan) {
       if (count < std::min(kMatmulRows, layout.accumulates() ? layout.k : layout.m)) return false;
       longest = kRowElements;
     } else if (auto reduce = dyn_cast<stablehlo::ReduceOp>(root)) {
-      if (stage.kind == StageKind::accumulate && count < kAccumulatedRows) return false;
+      // Beside other stages, more lines would push their values out of the first-level cache.
+      const bool is_alone = llvm::count_if(plan.stages, [&](const Stage& other) {
+                              return 8 * other.work > stage.work;
+                            }) == 1;
+      if (count < (is_alone                              ? kMemoryStreams
+                   : stage.kind == StageKind::accumulate ? kMemoryStreams / 2
+                                                         : 1))
+        return false;
       if (stage.kind == StageKind::loop &&
           count < std::min(contiguous_run(stage), plan.target.lanes()))
         return false;

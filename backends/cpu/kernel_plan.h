@@ -11,6 +11,9 @@
 
 namespace weft {
 
+// A core reads memory fastest from about this many places at once.
+inline constexpr int64_t kMemoryStreams = 8;
+
 struct KernelPlan {
   KernelPlan(ir::FusionOp fusion, const Target& target, const Options& options);
 

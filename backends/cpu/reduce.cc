@@ -54,10 +54,12 @@ Values reduce_dims(const KernelContext& k, ReduceOp op, ir::DimsRef dims, Index 
       std::max<int64_t>(kMaxUnrolledSteps / inner_steps, 1));
 }
 
-// Reduces the innermost dimension with vectors, and then their lanes with each other.
+// Reduces the innermost dimension with vectors, and then their lanes with each other. It takes
+// `lines` results at once.
 class RowReducer {
  public:
-  RowReducer(const KernelContext& k, ReduceOp op, ir::Combiner combiner) : k_(k), op_(op) {
+  RowReducer(const KernelContext& k, ReduceOp op, ir::Combiner combiner, int64_t lines)
+      : k_(k), op_(op) {
     const DType dtype = ir::dtype_of(op.getResult(0));
     const bool is_float_sum = combiner == ir::Combiner::kAdd && is_float(dtype);
     identity_ =
@@ -66,47 +68,56 @@ class RowReducer {
     const ReduceLayout layout(op);
     run_ = std::gcd(layout.innermost, contiguous_run(op.getInputs()[0], is_inlined_in_fusion));
     runs_ = layout.reduced / run_;
-    const int64_t lanes = k.plan.target.lanes(dtype);
-    width_ = std::min<int64_t>(
-        k.plan.target.width(run_ >= 2 * kVectorsInFlight * lanes || run_ == kVectorsInFlight * lanes
-                                ? kVectorsInFlight
-                                : 1,
-                            dtype),
-        std::bit_ceil<uint64_t>(run_));
+    const int64_t wide = kVectorsInFlight * k.plan.target.lanes(dtype);
+    const bool is_long = run_ >= 2 * wide || run_ == wide;
+    width_ =
+        std::min<int64_t>(k.plan.target.width(is_long && lines == 1 ? kVectorsInFlight : 1, dtype),
+                          std::bit_ceil<uint64_t>(run_));
   }
 
-  Value reduce(const Index& result_index) const {
-    const ir::Dims dims = reduced_dims(op_);
-    const ir::Dims sizes = ir::pick(shape_of(op_->getOperand(0)), dims);
-    Index index = first_input_index(op_, result_index);
-    const auto element = [&](const IndexExpr& position) {
-      for (auto [d, i] : llvm::zip(dims, k_.nest.space().delinearize(position, sizes)))
-        index[d] = i;
-      return k_.elements.element(op_->getOperand(0), index);
-    };
+  // Produces `count` results, from the one at `first`.
+  void reduce(const IndexExpr& first, int64_t count) const {
     const int64_t rest = run_ % width_;
-    Value partial = k_.b.splat(identity_, width_);
-    partial =
-        k_.nest.repeat(runs_, partial, [&](const IndexExpr& run, ValueRange before) -> Values {
-          const auto step = [&](const IndexExpr& i, ValueRange now) -> Values {
-            return {combine(now[0], element(run * run_ + i * width_ + k_.nest.lanes(width_)))};
-          };
-          const Value sum = (k_.is_cut_short(op_) ? k_.for_live_vectors(width_, before, step)
-                                                  : k_.nest.repeat(run_ / width_, before, step))[0];
-          if (rest == 0) return {sum};
-          return {combine(
-              sum,
-              padded(k_.b.splat(element(run * run_ + (run_ - rest) + k_.nest.lanes(rest)), rest)))};
-        })[0];
-    if (is_any_) partial = k_.b.any(partial);
-    for (int64_t half = width_of(partial) / 2; half > 0; half /= 2) {
-      partial = combine(k_.b.shuffle(partial, partial, ir::dim_range(0, half)),
-                        k_.b.shuffle(partial, partial, ir::dim_range(half, 2 * half)));
+    const auto take = [&](ValueRange before, const IndexExpr& position) {
+      Values after;
+      for (auto [i, partial] : llvm::enumerate(before)) {
+        const Value next = k_.b.splat(element(first + i, position), k_.nest.width_of(position));
+        after.push_back(combine(partial, width_of(next) < width_ ? padded(next) : next));
+      }
+      return after;
+    };
+    Values partials(count, k_.b.splat(identity_, width_));
+    partials = k_.nest.repeat(runs_, partials, [&](const IndexExpr& run, ValueRange before) {
+      const auto step = [&](const IndexExpr& i, ValueRange now) {
+        return take(now, run * run_ + i * width_ + k_.nest.lanes(width_));
+      };
+      const Values sums = k_.is_cut_short(op_) ? k_.for_live_vectors(width_, before, step)
+                                               : k_.nest.repeat(run_ / width_, before, step);
+      return rest == 0 ? sums : take(sums, run * run_ + (run_ - rest) + k_.nest.lanes(rest));
+    });
+    for (auto [i, partial] : llvm::enumerate(partials)) {
+      k_.produce(op_->getResult(0), first + i,
+                 combine(k_.elements.element(op_->getOperand(1), {}), across_lanes(partial)));
     }
-    return combine(k_.elements.element(op_->getOperand(1), {}), partial);
   }
 
  private:
+  Value element(const IndexExpr& result, const IndexExpr& position) const {
+    const ir::Dims dims = reduced_dims(op_), sizes = ir::pick(shape_of(op_->getOperand(0)), dims);
+    Index index = first_input_index(op_, k_.index_of(op_->getResult(0), result));
+    for (auto [d, i] : llvm::zip(dims, k_.nest.space().delinearize(position, sizes))) index[d] = i;
+    return k_.elements.element(op_->getOperand(0), index);
+  }
+
+  Value across_lanes(Value partial) const {
+    if (is_any_) return k_.b.any(partial);
+    for (int64_t half = width_ / 2; half > 0; half /= 2) {
+      partial = combine(k_.b.shuffle(partial, partial, ir::dim_range(0, half)),
+                        k_.b.shuffle(partial, partial, ir::dim_range(half, 2 * half)));
+    }
+    return partial;
+  }
+
   Value combine(Value a, Value b) const { return k_.elements.apply(op_->getRegion(0), {a, b})[0]; }
 
   Value padded(Value part) const {
@@ -135,14 +146,22 @@ void emit_row_reduce(const KernelContext& k, const Stage& stage) {
   auto op = cast<ReduceOp>(stage.roots[0]);
   const std::optional<ir::Combiner> combiner = commutative_combiner(op);
   const int64_t count = stage.rows / k.plan.rows;
-  k.nest.repeat(count, [&](const IndexExpr& i) {
-    const IndexExpr position = k.row * count + i;
-    const Index index = k.index_of(op.getResult(0), position);
-    const Values elements = combiner ? Values{RowReducer(k, op, *combiner).reduce(index)}
-                                     : reduce_in_order(k, op, index);
-    for (auto [result, element] : llvm::zip(op.getResults(), elements))
-      k.produce(result, position, element);
-  });
+  const IndexExpr first = k.row * count;
+  if (!combiner) {
+    return k.nest.repeat(count, [&](const IndexExpr& i) {
+      const Values elements = reduce_in_order(k, op, k.index_of(op.getResult(0), first + i));
+      for (auto [result, element] : llvm::zip(op.getResults(), elements))
+        k.produce(result, first + i, element);
+    });
+  }
+  // A kernel that does little but read, as a matrix times a vector does, needs several streams.
+  const bool is_light =
+      k.plan.stages.size() == 1 && stage.work <= 8 * element_count(op.getInputs()[0]);
+  const int64_t lines = is_light && count >= kMemoryStreams ? kMemoryStreams : 1;
+  const RowReducer reducer(k, op, *combiner, lines);
+  k.nest.repeat(count / lines,
+                [&](const IndexExpr& i) { reducer.reduce(first + i * lines, lines); });
+  if (const int64_t rest = count % lines; rest > 0) reducer.reduce(first + (count - rest), rest);
 }
 
 void emit_accumulate(const KernelContext& k, const Stage& stage) {
