@@ -185,7 +185,7 @@ int64_t contiguous_run(Operation* op, IsInlined is_inlined) {
   };
   if (is_elementwise(op) || isa<ReshapeOp, ConstantOp>(op)) {
     int64_t run = element_count(result);
-    for (Value input : op->getOperands()) run = along(run, input);
+    for_each_input(op, [&](Value input, Access) { run = along(run, input); });
     return run;
   }
   if (auto reduce = dyn_cast<ReduceOp>(op)) {

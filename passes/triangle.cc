@@ -45,7 +45,8 @@ class MaskReader {
     if (op == nullptr || !is_inlined_in_fusion(op->getResult(0))) return std::nullopt;
     if (isa<AndOp>(op)) {
       const std::optional<int64_t> first = bound(op->getOperand(0), index);
-      return first ? first : bound(op->getOperand(1), index);
+      return first || op->getOperand(0) == op->getOperand(1) ? first
+                                                             : bound(op->getOperand(1), index);
     }
     if (auto select = dyn_cast<SelectOp>(op); select && ir::splat_value(select.getOnFalse()) == 0) {
       return bound(select.getPred(), index);
@@ -110,8 +111,7 @@ class TriangleFinder {
   bool is_line_maximum(Value value) const {
     Operation* op = value.getDefiningOp();
     if (isa_and_present<BroadcastInDimOp, ReshapeOp, MaxOp>(op)) {
-      return llvm::any_of(op->getOperands(),
-                          [&](Value operand) { return is_line_maximum(operand); });
+      return is_line_maximum(op->getOperand(isa<MaxOp>(op) && splat_of(op->getOperand(0)) ? 1 : 0));
     }
     return isa_and_present<ReduceOp>(op) && triangle_.absorbers.contains(op) &&
            tails_.lookup(op->getOperand(0)) == Tail::huge_negative;

@@ -279,74 +279,88 @@ class BlockEmitter {
     return tensors;
   }
 
-  void emit_tile(Value panel, Value tile, Value next_panel) {
-    const Value top = top_of(tile), left = left_of(panel),
-                tile_in_block = b_.sub(tile, first_tile_);
-    const Matrix rows = packs_left()
-                            ? Matrix{packed(tile), 1, s_.tile}
-                            : Matrix{at(left_, top, depth_start_), left_.down, left_.across};
-    const Value sums =
-        s_.slabs == 1
-            ? sums_
-            : moved(sums_, b_.mul(b_.add(b_.mul(b_.sub(panel, first_panel_), s_.block_tiles),
-                                         tile_in_block),
-                                  s_.tile * s_.panel));
-    const int64_t chunks = std::max<int64_t>(s_.slab / kChunk, 1),
-                  bursts = s_.panel / s_.strip * chunks;
+  int64_t chunks() const { return std::max<int64_t>(s_.slab / kChunk, 1); }
 
-    const int64_t panel_bursts = bursts * s_.block_tiles;
-    const Stream ahead = right_.across == 1
-                             ? Stream{next_panel, s_.slab, s_.panel, right_.down, panel_bursts}
-                             : Stream{next_panel, s_.panel, s_.slab, right_.across, panel_bursts};
+  // One strip's sums over the slab. `between_chunks` takes the number of each chunk.
+  Values multiply_strip(const Matrix& rows, Value columns,
+                        llvm::function_ref<void(Value)> between_chunks) {
+    const auto step = [&](Value depth, ValueRange before) {
+      const Value line = load(moved(columns, b_.mul(depth, s_.strip)), s_.strip);
+      Values totals(before);
+      for (auto [i, total] : llvm::enumerate(totals))
+        total = b_.fma(load(at(rows, i, depth)), line, total);
+      return totals;
+    };
+    const Value whole_chunks = b_.div(depth_, kChunk, Sign::is_unsigned);
+    const Values zeros(s_.tile, b_.splat(b_.constant(b_.float_type(32), 0), s_.strip));
+    const Values totals = each(0, whole_chunks, zeros, [&](Value chunk, ValueRange before) {
+      between_chunks(chunk);
+      return each(0, kChunk / kUnroll, before, [&](Value i, ValueRange now) {
+        const Value first = b_.add(b_.mul(chunk, kChunk), b_.mul(i, kUnroll));
+        Values next(now);
+        for (int64_t j = 0; j < kUnroll; ++j) next = step(b_.add(first, j), next);
+        return next;
+      });
+    });
+    return layout_.k % kChunk == 0 ? totals
+                                   : each(b_.mul(whole_chunks, kChunk), depth_, totals, step);
+  }
+
+  // Adds them to those of the earlier slabs.
+  void keep_sums(ValueRange totals, Value sums) {
+    const auto keep = [&](bool adds) {
+      for (auto [i, total] : llvm::enumerate(totals)) {
+        const Value place = moved(sums, i * s_.panel);
+        b_.store(adds ? b_.add(load(place, s_.strip), total) : total, place);
+      }
+      return Values();
+    };
+    b_.if_else(
+        b_.compare(slab_, Relation::eq, 0), {}, [&] { return keep(false); },
+        [&] { return keep(true); });
+  }
+
+  llvm::SmallVector<Stream> epilogue_streams(Value panel, Value tile, int64_t bursts) {
+    const IndexExpr top = k_.nest.variable(top_of(tile), {0, layout_.m - s_.tile});
+    const IndexExpr left = k_.nest.variable(left_of(panel), {0, layout_.n - s_.panel});
     llvm::SmallVector<Stream> streams;
-    const IndexExpr corner =
-        (block_[0] * layout_.m + k_.nest.variable(top, {0, layout_.m - s_.tile})) * layout_.n +
-        k_.nest.variable(left, {0, layout_.n - s_.panel});
     for (Value tensor : epilogue_tensors()) {
       if (size_of(ir::dtype_of(tensor)) != sizeof(float)) continue;
-      streams.push_back(
-          {k_.elements.pointer_to(tensor, corner), s_.tile, s_.panel, layout_.n, bursts});
+      const Value corner =
+          k_.elements.pointer_to(tensor, (block_[0] * layout_.m + top) * layout_.n + left);
+      streams.push_back({corner, s_.tile, s_.panel, layout_.n, bursts});
     }
+    return streams;
+  }
 
-    each(0, s_.panel / s_.strip, [&](Value strip) {
-      const Value columns = moved(panel_, b_.mul(strip, s_.slab * s_.strip));
-      const auto step = [&](Value depth, ValueRange totals) {
-        const Value line = load(moved(columns, b_.mul(depth, s_.strip)), s_.strip);
-        Values next;
-        for (auto [i, total] : llvm::enumerate(totals))
-          next.push_back(b_.fma(load(at(rows, i, depth)), line, total));
-        return next;
-      };
-      const Value whole_chunks = b_.div(depth_, kChunk, Sign::is_unsigned);
-      Values totals(s_.tile, b_.splat(b_.constant(b_.float_type(32), 0), s_.strip));
-      totals = each(0, whole_chunks, totals, [&](Value chunk, ValueRange before) {
-        const Value burst = b_.add(b_.mul(strip, chunks), chunk);
-        prefetch(ahead, b_.add(b_.mul(tile_in_block, bursts), burst));
-        if (!packs_left())
-          prefetch({moved(rows.pointer, s_.tile * rows.down), s_.tile, s_.slab, rows.down, bursts},
-                   burst);
-        k_.nest.when(is_last_slab(), [&] {
-          for (const Stream& stream : streams) prefetch(stream, burst);
-        });
-        return each(0, kChunk / kUnroll, before, [&](Value i, ValueRange now) {
-          Values next(now);
-          const Value first = b_.add(b_.mul(chunk, kChunk), b_.mul(i, kUnroll));
-          for (int64_t j = 0; j < kUnroll; ++j) next = step(b_.add(first, j), next);
-          return next;
-        });
-      });
-      if (layout_.k % kChunk != 0)
-        totals = each(b_.mul(whole_chunks, kChunk), depth_, totals, step);
-      const auto keep = [&](bool adds) {
-        for (auto [i, total] : llvm::enumerate(totals)) {
-          const Value place = moved(sums, b_.add(b_.mul(strip, s_.strip), i * s_.panel));
-          b_.store(adds ? b_.add(load(place, s_.strip), total) : total, place);
-        }
-        return Values();
-      };
-      b_.if_else(
-          b_.compare(slab_, Relation::eq, 0), {}, [&] { return keep(false); },
-          [&] { return keep(true); });
+  void emit_tile(Value panel, Value tile, Value next_panel) {
+    const Value tile_in_block = b_.sub(tile, first_tile_);
+    const Value place_in_block =
+        b_.add(b_.mul(b_.sub(panel, first_panel_), s_.block_tiles), tile_in_block);
+    const Value sums =
+        s_.slabs == 1 ? sums_ : moved(sums_, b_.mul(place_in_block, s_.tile * s_.panel));
+    const Matrix rows =
+        packs_left() ? Matrix{packed(tile), 1, s_.tile}
+                     : Matrix{at(left_, top_of(tile), depth_start_), left_.down, left_.across};
+
+    const int64_t strips = s_.panel / s_.strip, bursts = strips * chunks();
+    const Stream next_rows{at(rows, s_.tile, 0), s_.tile, s_.slab, rows.down, bursts};
+    Stream next_columns{next_panel, s_.slab, s_.panel, right_.down, bursts * s_.block_tiles};
+    if (right_.across != 1)
+      next_columns = {next_panel, s_.panel, s_.slab, right_.across, next_columns.bursts};
+    const llvm::SmallVector<Stream> for_epilogue = epilogue_streams(panel, tile, bursts);
+
+    each(0, strips, [&](Value strip) {
+      const Values totals =
+          multiply_strip(rows, moved(panel_, b_.mul(strip, s_.slab * s_.strip)), [&](Value chunk) {
+            const Value burst = b_.add(b_.mul(strip, chunks()), chunk);
+            prefetch(next_columns, b_.add(b_.mul(tile_in_block, bursts), burst));
+            if (!packs_left()) prefetch(next_rows, burst);
+            k_.nest.when(is_last_slab(), [&] {
+              for (const Stream& stream : for_epilogue) prefetch(stream, burst);
+            });
+          });
+      keep_sums(totals, moved(sums, b_.mul(strip, s_.strip)));
     });
     k_.nest.when(is_last_slab(), [&] { finish_tile(panel, tile, sums); });
   }

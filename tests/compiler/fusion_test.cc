@@ -88,6 +88,14 @@ TEST(Fusion, StencilPassesAreNotRecomputed) {
   EXPECT_EQ(expect_agreement(function, {sample({301, 253})}).kernels, 6);
 }
 
+TEST(Fusion, RepeatedSquaringCompilesInLinearTime) {
+  const auto function = [](Tensors x) {
+    for (int step = 0; step < 47; ++step) x[0] = x[0] * x[0];
+    return x;
+  };
+  EXPECT_EQ(expect_agreement(function, {tensor({-1.0F, 0.5F, 0.0F, 1.0F, -0.25F})}).kernels, 1);
+}
+
 TEST(Fusion, PrimeSizesAreSharedBetweenThreads) {
   expect_agreement([](Tensors x) { return Tensors{exp(x[0]) + x[0], max(x[0])}; },
                    {sample({100003})});
@@ -119,6 +127,7 @@ const MatmulCase kMatmuls[] = {
     {"mk,nk->mn", {1500, 37}, {83, 37}, {1500, 83}},
     {"mbk,kbn->bmn", {20, 2, 300}, {300, 2, 230}, {2, 20, 230}},
     {"k,kn->n", {512}, {512, 301}, {301}},
+    {"k,nk->n", {203}, {29 * 23, 203}, {29 * 23}},
 };
 
 TEST(Fusion, LargeMatmulsTakeTheirEpilogues) {
@@ -128,7 +137,9 @@ TEST(Fusion, LargeMatmulsTakeTheirEpilogues) {
       return Tensors{maximum(einsum(formula, x[0], x[1]) + x[2], 0) * x[3]};
     };
     const Tensors inputs = {sample(lhs), sample(rhs), sample({result.back()}), sample(result)};
-    EXPECT_EQ(expect_agreement(function, inputs).kernels, result.size() == 1 ? 2 : 1);
+    // A vector times a matrix sums blocks of rows first.
+    EXPECT_EQ(expect_agreement(function, inputs).kernels,
+              std::string(formula) == "k,kn->n" ? 2 : 1);
     expect_agreement(function, inputs, {.onednn = true});
   }
 }
