@@ -213,7 +213,7 @@ absl::Status write_file(const std::string& path, std::string_view contents) {
 
 absl::StatusOr<std::string> decode_text(std::string_view bytes) {
   const std::string encoding(encoding_of(bytes));
-  const absl::Status binary = invalid("this is binary data, not text");
+  const absl::Status binary = invalid("this is binary data, not text: it holds a NUL character");
   if (encoding == "UTF-8" && bytes.find('\0') != bytes.npos) return binary;
   WEFT_ASSIGN_OR_RETURN(std::string text, to_utf8(bytes, encoding));
   if (text.find('\0') != text.npos) return binary;

@@ -101,6 +101,15 @@ TEST_F(Commands, AResumedRunContinuesBitForBit) {
   }
 }
 
+TEST_F(Commands, NamesThatAreNotUtf8DoNotCostTheCheckpoint) {
+  fs::rename(folder_ / "images/dark", folder_ / "images/fonc\xe9");
+  fs::rename(folder_ / "images", folder_ / "clich\xe9s");
+  ASSERT_EQ(run(kImages + Words{"--data=clich\xe9s", "--stop_at=1", "--checkpoint=run"}).status, 0);
+  const Ended resumed = run({"train", "--resume", "--checkpoint=run", "--stop_at=2"});
+  EXPECT_EQ(resumed.status, 0);
+  EXPECT_THAT(resumed.err, Not(HasSubstr("starts anew")));
+}
+
 TEST_F(Commands, CtrlCSavesEvenWithoutAFolderAndTheRunResumes) {
   const Words endless = kText + Words{"--steps=100000000", "--warmup=0"};
   Process program(folder_, endless);

@@ -4,6 +4,7 @@
 #include <charconv>
 #include <filesystem>
 
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_join.h"
 
 #include "weft/models/internal/support.h"
@@ -132,7 +133,9 @@ void store_settings(Settings settings, Metadata& metadata) {
   if (data != "synthetic") data = std::filesystem::absolute(data);
   for (const auto& flags : {flags_of(settings.start), flags_of(settings.recipe)}) {
     for (const Flag& flag : flags) {
-      if (auto value = exact_value(flag); !value.empty()) metadata[kKeyPrefix + flag.name] = value;
+      // Metadata must be UTF-8, and a path need not be.
+      const std::string value = absl::CEscape(exact_value(flag));
+      if (!value.empty()) metadata[kKeyPrefix + flag.name] = value;
     }
   }
 }
@@ -140,7 +143,11 @@ void store_settings(Settings settings, Metadata& metadata) {
 void restore_settings(Settings& settings, const Metadata& metadata) {
   const auto stored = [&](const Flag& flag) {
     const auto entry = metadata.find(kKeyPrefix + flag.name);
-    return entry == metadata.end() ? "" : entry->second;
+    std::string value;
+    if (entry != metadata.end() && !absl::CUnescape(entry->second, &value)) {
+      fail("the stored --", flag.name, " is damaged");
+    }
+    return value;
   };
   for (const Flag& flag : flags_of(settings.start)) {
     set_if_unset(flag, stored(flag));
