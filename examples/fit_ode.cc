@@ -58,6 +58,7 @@ int main() {
   });
   Constants c{scalar(2.5, f64), scalar(1.0, f64)};
   auto state = adam.init(c);
+  // NOLINTNEXTLINE(bugprone-use-after-move): std::tie assigns to what was moved.
   for (int i = 0; i < kSteps; ++i) std::tie(c, state) = step(std::move(c), std::move(state));
 
   const auto gravity = c.gravity.item<double>(), damping = c.damping.item<double>();

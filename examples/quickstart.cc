@@ -31,6 +31,7 @@ int main() {
   Tensor value;
   for (int i = 0; i <= 2000; ++i) {
     // Moving an argument donates its buffers: the update happens in place.
+    // NOLINTNEXTLINE(bugprone-use-after-move): std::tie assigns to what was moved.
     std::tie(p, s, value) = step(std::move(p), std::move(s), x, y);
     if (i % 500 == 0) std::cout << "step " << i << ": loss " << value.item<float>() << '\n';
   }

@@ -68,6 +68,7 @@ int main(int argc, char** argv) {
   Loader batches(make_batch, {.stop = kSteps});
   Tensor value;
   for (int i = 1; const auto batch = batches.next(); ++i) {
+    // NOLINTNEXTLINE(bugprone-use-after-move): std::tie assigns to what was moved.
     std::tie(gru, state, value) = step(std::move(gru), std::move(state), *batch);
     if (i % 100 == 0) std::cout << "step " << i << ": loss " << value.item<float>() << '\n';
   }

@@ -79,6 +79,7 @@ Generation generate(const TextModel& model, std::span<const int32_t> prompt,
       std::vector<int32_t> piece(waiting > 1 && cached + chunk <= capacity ? chunk : 1);
       const int64_t count = std::min(waiting, std::ssize(piece));
       std::copy_n(text.begin() + start + cached, count, piece.begin());
+      // NOLINTNEXTLINE(bugprone-use-after-move): std::tie assigns to what was moved.
       std::tie(cache, logits) = extend(std::move(cache), tensor(piece, {1, std::ssize(piece)}),
                                        index(cached), index(count - 1));
       cached += count;

@@ -113,8 +113,9 @@ class Tokenizer::Bpe {
       ids[token] = id;
     }
     for (const Json& token : added) {
-      define(token.at("id"), token.at("content"));
-      if (token.at("content") != "") specials_[token.at("content")] = token.at("id");
+      const std::string content = token.at("content");
+      define(token.at("id"), content);
+      if (!content.empty()) specials_[content] = token.at("id");
     }
 
     const auto id_of = [&](const std::string& token) {

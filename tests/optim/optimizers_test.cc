@@ -30,6 +30,7 @@ void expect_four_steps(const Optimizer& optimizer, const std::vector<double>& ex
   });
   Params p = start();
   auto state = optimizer.init(p);
+  // NOLINTNEXTLINE(bugprone-use-after-move): std::tie assigns to what was moved.
   for (int i = 0; i < 4; ++i) std::tie(p, state) = step(std::move(p), std::move(state));
   EXPECT_THAT(concatenate({p.w, p.b}).to_vector<double>(), Pointwise(DoubleNear(1e-7), expected));
   EXPECT_EQ(step.report().traces, 1);
