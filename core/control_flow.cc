@@ -113,7 +113,13 @@ TreePair checkpointed_scan(const ScanBody& body, const AnyTree& init, const AnyT
     shape.insert(shape.begin(), blocks);
     return reshape(slice(x, 0, first_blocked, first_blocked + blocks * block), shape);
   });
-  TreePair head = plain_scan(run_block, init, blocked_xs, blocks, {.reverse = options.reverse});
+  // The inner scans cannot change the carry's dtypes, so a scan of no steps settles them first.
+  AnyTree start = init.with_leaves(checked_leaves(init, "the initial carry"));
+  if (llvm::any_of(start.leaves(), [](const Tensor& leaf) { return leaf.is_weak(); })) {
+    const AnyTree no_xs = map_leaves(xs, [](const Tensor& x) { return slice(x, 0, 0, 0); });
+    start = plain_scan(body, init, no_xs, 0, {}).first;
+  }
+  TreePair head = plain_scan(run_block, start, blocked_xs, blocks, {.reverse = options.reverse});
   head.second = map_leaves(head.second, [](const Tensor& y) { return flatten(y, 0, 1); });
   if (rest == 0) return head;
 

@@ -149,34 +149,44 @@ Graph trace_call(const JitCall& call, std::span<const Parameter> parameters, Any
   });
 }
 
-// Gives the program its arguments. A moved tensor's last handle gives up its array, so that the
-// executable finds itself the sole owner.
+// A moved tensor's last handle gives up its array, so that the executable finds itself the sole
+// owner. The others are read first, since one tensor may be passed both ways.
+std::vector<Array> take_arguments(std::span<Tensor* const> leaves,
+                                  std::span<const Parameter> parameters) {
+  std::vector<Array> arguments(leaves.size());
+  for (size_t i = 0; i < leaves.size(); ++i) {
+    if (!parameters[i].donated) arguments[i] = array_of(*leaves[i]);
+  }
+  for (size_t i = 0; i < leaves.size(); ++i) {
+    if (!parameters[i].donated) continue;
+    TensorImpl* impl = TensorImpl::exclusive(*leaves[i]);
+    arguments[i] = impl ? std::exchange(impl->array, {}) : array_of(*leaves[i]);
+    if (arguments[i].data()) continue;
+    // It may have been moved in twice.
+    const size_t first = std::ranges::find(leaves, leaves[i]) - leaves.begin();
+    if (first < i) arguments[i] = arguments[first];
+  }
+  return arguments;
+}
+
 Tensors run_donating(const CompiledGraph& program, const JitCall& call,
                      std::span<const Parameter> parameters) {
   const std::vector<Tensor*>& leaves = call.flat.leaves;
-  std::vector<Array> arguments;
-  arguments.reserve(leaves.size() + program.closure.captured.size());
-  for (const Tensor* leaf : leaves) arguments.push_back(array_of(*leaf));
-  auto for_each_donated = [&](auto action) {
-    for (size_t i = 0; i < leaves.size(); ++i) {
-      if (parameters[i].donated) action(*leaves[i], arguments[i]);
-    }
-  };
-  for_each_donated([](Tensor& leaf, const Array&) {
-    if (Array* array = TensorImpl::exclusive_array(leaf)) *array = {};
-  });
-  absl::StatusOr<Tensors> results = program.run(arguments);
+  std::vector<Array> arguments = take_arguments(leaves, parameters);
+  absl::StatusOr<std::vector<Array>> results = program.run(arguments);
   // Memory runs out before anything is written. After any other failure the values are gone.
   const bool untouched = absl::IsResourceExhausted(results.status());
-  for_each_donated([&](Tensor& leaf, const Array& argument) {
+  Tensors spare;
+  for (size_t i = 0; i < leaves.size(); ++i) {
+    if (!parameters[i].donated) continue;
     if (!untouched) {
-      leaf = {};
-    } else if (Array* array = TensorImpl::exclusive_array(leaf)) {
-      *array = argument;
+      spare.push_back(std::move(*leaves[i]));
+    } else if (TensorImpl* impl = TensorImpl::exclusive(*leaves[i])) {
+      impl->array = std::move(arguments[i]);
     }
-  });
+  }
   fail_if_error(results.status());
-  return *std::move(results);
+  return program.wrap_results(*std::move(results), std::move(spare));
 }
 
 }  // namespace

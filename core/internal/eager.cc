@@ -57,17 +57,22 @@ std::shared_ptr<const CompiledGraph> compile_op(const Tensors& operands, TensorF
 
 }  // namespace
 
-absl::StatusOr<Tensors> CompiledGraph::run(std::vector<Array>& arguments) const {
+absl::StatusOr<std::vector<Array>> CompiledGraph::run(std::vector<Array>& arguments) const {
   for (const Tensor& tensor : closure.captured) arguments.push_back(array_of(tensor));
-  absl::StatusOr<std::vector<Array>> arrays = executable->call(arguments);
-  if (!arrays.ok()) return arrays.status();
-  Tensors results;
-  results.reserve(arrays->size());
-  for (Array& array : *arrays) {
-    results.push_back(TensorImpl::make(
-        {.array = std::move(array), .weak = closure.weak_results[results.size()]}));
+  return executable->call(arguments);
+}
+
+Tensors CompiledGraph::wrap_results(std::vector<Array> arrays, Tensors spare) const {
+  spare.resize(arrays.size());
+  for (size_t i = 0; i < arrays.size(); ++i) {
+    TensorImpl result{.array = std::move(arrays[i]), .weak = closure.weak_results[i]};
+    if (TensorImpl* used = TensorImpl::exclusive(spare[i])) {
+      *used = std::move(result);
+    } else {
+      spare[i] = TensorImpl::make(std::move(result));
+    }
   }
-  return results;
+  return spare;
 }
 
 Tensors CompiledGraph::operator()(const Tensors& operands) const {
@@ -77,9 +82,9 @@ Tensors CompiledGraph::operator()(const Tensors& operands) const {
     check_not_escaped(operand);
     arguments.push_back(array_of(operand));
   }
-  absl::StatusOr<Tensors> results = run(arguments);
+  absl::StatusOr<std::vector<Array>> results = run(arguments);
   fail_if_error(results.status());
-  return *std::move(results);
+  return wrap_results(*std::move(results));
 }
 
 Tensors run_program(const char* name, SourceLocation where, const Tensors& operands,

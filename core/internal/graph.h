@@ -27,7 +27,9 @@ struct Closure {
 
 struct CompiledGraph {
   // `arguments` are for the parameters. Those that the program overwrites are moved out.
-  absl::StatusOr<Tensors> run(std::vector<Array>& arguments) const;
+  absl::StatusOr<std::vector<Array>> run(std::vector<Array>& arguments) const;
+  // Handles in `spare` that nothing shares are used again instead of allocating new ones.
+  Tensors wrap_results(std::vector<Array> arrays, Tensors spare = {}) const;
   // Throws on failure.
   Tensors operator()(const Tensors& operands) const;
 

@@ -34,9 +34,9 @@ struct TensorImpl {
   }
   // Throws if the tensor holds nothing.
   static const TensorImpl& of(const Tensor& tensor);
-  // The array, for the tensor's last handle to take away; otherwise null.
-  static Array* exclusive_array(Tensor& tensor) {
-    return tensor.impl_.use_count() == 1 ? &tensor.impl_->array : nullptr;
+  // What the tensor points to, for its last handle to change; otherwise null.
+  static TensorImpl* exclusive(Tensor& tensor) {
+    return tensor.impl_.use_count() == 1 ? tensor.impl_.get() : nullptr;
   }
 };
 

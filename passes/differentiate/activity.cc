@@ -18,7 +18,6 @@ bool blocks_derivative(mlir::OpOperand& use) {
   }
   if (llvm::isa<ReturnOp>(op)) return llvm::isa<ir::CustomVjpOp>(op->getParentOp());
   if (llvm::isa<SelectAndScatterOp>(op)) return use.getOperandNumber() == 0;
-  if (llvm::isa<chlo::NextAfterOp>(op)) return use.getOperandNumber() == 1;
   return llvm::isa<ir::StopGradientOp, BitcastConvertOp, CeilOp, FloorOp, RoundOp,
                    RoundNearestEvenOp, SignOp>(op);
 }

@@ -71,7 +71,7 @@ const llvm::StringMap<Row>& table() {
       {"chlo.erf_inv",                    {D(g * (exp(r * r) / kTwoOverSqrtPi))}},
       {"chlo.erfc",                       {D(g * (-kTwoOverSqrtPi * exp(-(x * x))))}},
       {"chlo.lgamma",                     {D(g * x.apply<chlo::DigammaOp>())}},
-      {"chlo.next_after",                 {D(g)}},
+      {"chlo.next_after",                 {D(g), D(g.with(0))}},
       {"chlo.polygamma",                  {nullptr, D(g * polygamma(x + 1, y))}},
       {"chlo.sinh",                       {D(g * x.apply<chlo::CoshOp>())}},
       {"chlo.square",                     {D(g * (2 * x))}},

@@ -50,7 +50,7 @@ def main() -> int:
     jax.config.update("jax_enable_x64", True)
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run(
-            ["build/bin/core_test", "--gtest_brief=1", f"--gtest_filter={TESTS}", *sys.argv[1:]],
+            ["build/bin/core_test", "--gtest_brief=1", f"--gtest_filter={TESTS}"],
             env={**os.environ, "WEFT_TEST_EXPORT_TO": folder},
             check=True,
         )

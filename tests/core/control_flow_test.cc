@@ -83,6 +83,7 @@ std::vector<Case> cases() {
       {OP(pascal(x)), {v}, number(12.25)},
       {OP(odd_carries(x, y)), {number(2), number(3)}, doubles({2, 3, 4, 12})},
       {OP(scan([](Tensor c, Tensor e) { return std::pair(c + e, c); }, 0, x).second), {v}, doubles({0, 1, 3})},
+      {OP(scan([](Tensor c, Tensor e) { return std::pair(c + e, c); }, 0, x, {.checkpoint = true}).second), {v}, doubles({0, 1, 3})},
       {OP(cond(x[0] > 1.02, [&] { return y; }, [&] { return x * y; })), {v, v}, doubles({1, 4, 0.25})},
       {OP(cond(x > 0, [](Tensor e) { return sqrt(e); }, [](Tensor) { return Tensor(0); }, x)), {number(4)}, number(2)},
       {OP(switch_case(y[0], [&] { return x; }, [&] { return -x; }, [&] { return x * x; })), {v, tensor({7, -1})}, doubles({1, 4, 0.25})},

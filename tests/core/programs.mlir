@@ -2,7 +2,7 @@
 // imported_program_test.cc differentiates and batches each public function, with floats in
 // (0.1, 0.9) and integers from -1 to 4.
 
-func.func @special_functions(%x: tensor<4xf64>) -> tensor<60xf64> {
+func.func @special_functions(%x: tensor<4xf64>) -> tensor<64xf64> {
   %two = stablehlo.constant dense<2.0> : tensor<4xf64>
   %y = stablehlo.add %x, %two : tensor<4xf64>
   %0 = chlo.acos %x : tensor<4xf64> -> tensor<4xf64>
@@ -20,8 +20,9 @@ func.func @special_functions(%x: tensor<4xf64>) -> tensor<60xf64> {
   %12 = chlo.tan %x : tensor<4xf64> -> tensor<4xf64>
   %13 = chlo.polygamma %two, %y : tensor<4xf64>, tensor<4xf64> -> tensor<4xf64>
   %14 = chlo.zeta %two, %y : tensor<4xf64>, tensor<4xf64> -> tensor<4xf64>
-  %all = stablehlo.concatenate %0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, dim = 0 : (tensor<4xf64>, tensor<4xf64>, tensor<4xf64>, tensor<4xf64>, tensor<4xf64>, tensor<4xf64>, tensor<4xf64>, tensor<4xf64>, tensor<4xf64>, tensor<4xf64>, tensor<4xf64>, tensor<4xf64>, tensor<4xf64>, tensor<4xf64>, tensor<4xf64>) -> tensor<60xf64>
-  return %all : tensor<60xf64>
+  %15 = chlo.next_after %x, %y : tensor<4xf64>, tensor<4xf64> -> tensor<4xf64>
+  %all = stablehlo.concatenate %0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, dim = 0 : (tensor<4xf64>, tensor<4xf64>, tensor<4xf64>, tensor<4xf64>, tensor<4xf64>, tensor<4xf64>, tensor<4xf64>, tensor<4xf64>, tensor<4xf64>, tensor<4xf64>, tensor<4xf64>, tensor<4xf64>, tensor<4xf64>, tensor<4xf64>, tensor<4xf64>, tensor<4xf64>) -> tensor<64xf64>
+  return %all : tensor<64xf64>
 }
 
 func.func @scalar_operands(%x: tensor<4x5xf64>, %low: tensor<f64>, %high: tensor<4x5xf64>) -> (tensor<4x5xf64>, tensor<4x5xf64>) {
