@@ -43,15 +43,20 @@ Tensor gpt_by_hand(const GptConfig& config, const GptParams& params, const Tenso
   return einsum("btw,vw->btv", nn::layer_norm(params.norm, x), params.tokens.table);
 }
 
-// Trains from a loader that waits `latency` for each batch, as on a slow disk.
-void time_phases(Study& study, const Logits& logits, const GptParams& start, const Tensor& tokens,
-                 std::chrono::milliseconds latency) {
+void time_phases(Study& study, const Logits& logits, const GptParams& start, const Tensor& tokens) {
   using State = std::pair<GptParams, optim::AdamWState<GptParams>>;
   const optim::AdamW adamw;
   const auto step = jit([&](State state, const Tensor& batch) {
     const GptParams grads = grad<1>(&loss_of)(logits, state.first, batch);
     return adamw.update(std::move(state.first), grads, std::move(state.second));
   });
+  // The loader stands for a slow disk. It must be quicker than a step, or it would get ahead while
+  // the other variant runs, which flatters prefetching.
+  const double seconds = [&] {
+    State state = step(State(start, adamw.init(start)), tokens);
+    return seconds_of([&] { step(std::move(state), tokens); });
+  }();
+  const std::chrono::milliseconds latency(std::min<int64_t>(100, 1e3 * seconds / 2));
   const auto load = [&](int64_t) {
     std::this_thread::sleep_for(latency);
     return tokens;
@@ -77,9 +82,9 @@ void time_phases(Study& study, const Logits& logits, const GptParams& start, con
     variants[1].call();
     const ProfileTimes t = profile.times();
     auto row = phases.rows.begin();
-    for (const double seconds :
+    for (const double part :
          {t.forward, t.backward, t.optimizer, t.waiting_for_data, t.dispatch + t.between_kernels}) {
-      row++->samples.push_back(1e3 * seconds);
+      row++->samples.push_back(1e3 * part);
     }
   }
   double total = 0;
@@ -119,7 +124,7 @@ void gpt2(Study& study, int64_t size) {
   const Logits plain = [&](const GptParams& p, const Tensor& x) {
     return models::gpt(config, p, x);
   };
-  time_phases(study, plain, params, tokens, std::chrono::milliseconds(size / 4));
+  time_phases(study, plain, params, tokens);
 
   // All gradients are computed. That of the token embedding depends on every layer, and is
   // compared.

@@ -91,11 +91,11 @@ std::pair<bool, bool> compare_projection(Study& study, const std::string& title,
                                          const Function& function, const Tensor& input,
                                          const Function& by_while = {}) {
   std::vector<Variant> variants = runtimes(study, function, input);
-  for (const char* flags :
+  for (const std::string flags :
        {"--vectorize=llvm", "--vectorize=llvm --noalias_metadata", "--vectorize=off"}) {
-    variants.push_back(variant(study, flags, flags, function, input));
+    variants.push_back(variant(study, flags, "--runtime=compiled " + flags, function, input));
   }
-  if (by_while) variants.push_back(variant(study, "while", "", by_while, input));
+  if (by_while) variants.push_back(variant(study, "while", "--runtime=compiled", by_while, input));
   const Table& t = study.compare(
       {absl::StrCat(title, ", ", views, " views"), "ms a view", 1e3 / views}, variants);
 

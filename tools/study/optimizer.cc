@@ -29,7 +29,7 @@ State update(State state, const Params& grads) {
       .update(std::move(state.first), grads, std::move(state.second));
 }
 
-// Each variant carries a state of its own from step to step.
+// Each variant carries a state of its own from step to step. Any values will do as gradients.
 Variant stepping(std::string name, const Update& step, const Params& params) {
   auto state = std::make_shared<State>(params, optim::AdamW().init(params));
   return {std::move(name), [=] {
@@ -38,23 +38,37 @@ Variant stepping(std::string name, const Update& step, const Params& params) {
           }};
 }
 
-// Returns the table of ways to run the update.
-const Table& compare_updates(Study& study, const VitConfig& config, bool vary_fusion) {
-  const Params params = leaves(models::init_vit(nn::random_initializer(0), config));
+void compare_fusion(Study& study, const Params& params) {
+  std::vector<Variant> variants;
+  std::vector<int64_t> launches;
+  for (const auto& [name, flags] : {std::pair("fused across tensors", ""),
+                                    std::pair("fused per tensor", "--disable=horizontal"),
+                                    std::pair("unfused", "--nofusion")}) {
+    const auto step = jit(&update, study.options(flags));
+    step.compile(State(params, optim::AdamW().init(params)), params);
+    launches.push_back(step.report().program.kernels);
+    variants.push_back(stepping(name, step, params));
+  }
+  const Table& t = study.compare({"AdamW on the first ViT, traced once"}, variants);
+  for (const size_t i : {1, 2}) {
+    study.conclude(absl::StrCat("The update ", t.rows[i].name, " launches ", launches[i],
+                                " kernels against ", launches[0], ", and ",
+                                Ratio(t.rows[i], t.rows[0]).verdict(), "."));
+  }
+}
+
+Params parameters_of(const VitConfig& config) {
+  return leaves(models::init_vit(nn::random_initializer(0), config));
+}
+
+const Table& compare_tracing(Study& study, const Params& params) {
   // A new jit at each step traces again, and then finds its graph in the cache.
   const Update retraced = [options = study.options("--cache")](State state, const Params& grads) {
     return jit(&update, options)(std::move(state), grads);
   };
-  std::vector<Variant> variants = {stepping("traced once", jit(&update), params),
-                                   stepping("retraced every step", retraced, params),
-                                   stepping("op by op", update, params)};
-  if (vary_fusion) {
-    for (const auto& [name, flags] :
-         {std::pair("traced once, fused per tensor", "--disable=horizontal"),
-          std::pair("traced once, unfused", "--nofusion")}) {
-      variants.push_back(stepping(name, jit(&update, study.options(flags)), params));
-    }
-  }
+  const std::vector<Variant> variants = {stepping("traced once", jit(&update), params),
+                                         stepping("retraced every step", retraced, params),
+                                         stepping("op by op", update, params)};
   int64_t count = 0;
   for (const Tensor& leaf : params) count += leaf.size();
   const std::string model =
@@ -95,13 +109,10 @@ Row time_gradient(const VitConfig& config, int64_t batch) {
 void optimizer(Study& study, int64_t size) {
   const int64_t layers = std::max<int64_t>(1, 6 * size / 256);
   const VitConfig small = vit_config(size, layers, size);
-  const Table& t = compare_updates(study, small, /*vary_fusion=*/true);
-  study.conclude(absl::StrCat("Against one launch for all tensors, a kernel for each tensor ",
-                              Ratio(t["traced once, fused per tensor"], t["traced once"]).verdict(),
-                              ", and a kernel for each op ",
-                              Ratio(t["traced once, unfused"], t["traced once"]).verdict(), "."));
-  compare_updates(study, vit_config(size, 2 * layers, size), /*vary_fusion=*/false);
-  compare_updates(study, vit_config(size, layers, 2 * size), /*vary_fusion=*/false);
+  const Table& t = compare_tracing(study, parameters_of(small));
+  compare_fusion(study, parameters_of(small));
+  compare_tracing(study, parameters_of(vit_config(size, 2 * layers, size)));
+  compare_tracing(study, parameters_of(vit_config(size, layers, 2 * size)));
 
   Table gradients{"The first ViT's forward and backward passes", "ms"};
   std::string shares;
