@@ -76,8 +76,9 @@ struct Scanner {
 
 Variant variant(const Study& study, std::string name, const std::string& flags,
                 const Function& function, const Tensor& input) {
-  return {std::move(name),
-          [input, f = jit(function, study.options(flags))] { return std::vector{f(input)}; }};
+  // A loop that is split by lane is one kernel in both runtimes, and would hide the interpreter.
+  const Options options = study.options(flags + " --disable=lanes");
+  return {std::move(name), [input, f = jit(function, options)] { return std::vector{f(input)}; }};
 }
 
 std::vector<Variant> runtimes(const Study& study, const Function& function, const Tensor& input) {
@@ -172,6 +173,7 @@ void loop_runtime(Study& study, int64_t size) {
   // Every view costs the same, so a few stand for a whole turn.
   constexpr int64_t kBackViews = 32, kForwardViews = 4;
   const Scanner scanner{size};
+  study.describe("every variant", "--disable=lanes");
   const auto [interpreter, kernel] = compare_projection(
       study, "Back-projection", kBackViews,
       [&](const Tensor& x) { return scanner.back_by_scan(x); },
