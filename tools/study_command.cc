@@ -26,7 +26,7 @@ constexpr KnownStudy kStudies[] = {
      study::loop_runtime},
     {"optimizer", "Why is AdamW slow on a small ViT, and why does a larger batch hide it?",
      "the ViT's width", 256, 512, study::optimizer},
-    {"gpt2", "Where does a GPT-2 step go?", "the model's width, where 768 is GPT-2's", 384, 768,
+    {"gpt2", "Where does a GPT-2 step go?", "the model's width, where 768 is GPT-2's", 256, 768,
      study::gpt2},
     {"fair-bench", "What makes a comparison of frameworks unfair?", "the model's width", 256, 1024,
      study::fair_bench},
