@@ -59,8 +59,10 @@ void CodeBuilder::define_function(llvm::StringRef name, llvm::ArrayRef<Type> arg
                                   llvm::function_ref<Value(ValueRange)> body) {
   append_to(module_.getBody());
   if (!result) result = llvm_ir::LLVMVoidType::get(builder_.getContext());
-  auto function =
-      create<llvm_ir::LLVMFuncOp>(name, llvm_ir::LLVMFunctionType::get(result, arguments));
+  // A caller that was defined earlier has declared it.
+  auto function = module_.lookupSymbol<llvm_ir::LLVMFuncOp>(name);
+  if (!function)
+    function = create<llvm_ir::LLVMFuncOp>(name, llvm_ir::LLVMFunctionType::get(result, arguments));
   function.setNoUnwind(true);
   entry_ = function.addEntryBlock(builder_);
   constants_.clear();

@@ -39,7 +39,7 @@ bool has(const std::string& labels, char label) { return labels.find(label) != l
 std::string expand_ellipsis(std::string labels, int64_t count) {
   if (const size_t at = labels.find("..."); at != labels.npos) {
     labels.erase(at, 3);
-    for (char label = 1; label <= count; ++label) labels.insert(at, 1, label);
+    for (int64_t label = 1; label <= count; ++label) labels.insert(at, 1, static_cast<char>(label));
   }
   return labels;
 }

@@ -1,5 +1,6 @@
 #include "compiler/agreement.h"
 #include "gtest/gtest.h"
+#include "scratch_folder.h"
 
 #include "weft/runtime/optimizations.h"
 
@@ -110,6 +111,12 @@ TEST(Fusion, ManyUpdatesAreOneLaunchInPlace) {
   const ProgramStats stats = expect_agreement(update, tensors);
   EXPECT_EQ(stats.kernels, 1);
   EXPECT_EQ(stats.temp_bytes + stats.copies, 0);
+
+  // A dump also verifies the generated code, in which the launch calls kernels that come after it.
+  const ScratchFolder folder;
+  jit(update,
+      Options{.dump_to = folder / "dump"})(Tensors(tensors.begin() + 4, tensors.begin() + 9));
+  EXPECT_FALSE(std::filesystem::is_empty(folder / "dump"));
 }
 
 struct MatmulCase {
