@@ -97,7 +97,8 @@ def compare_generation(weft: Weft) -> Iterator[Finding]:
 
 
 def compare_training(weft: Weft) -> Iterator[Finding]:
-    steps, batch, seq, rate, decay = 10, 4, 64, 1e-4, 0.1
+    # At a rate of 1e-4 these steps magnify rounding: PyTorch's f32 ends 4e-3 from its own f64.
+    steps, batch, seq, rate, decay = 10, 4, 64, 2e-5, 0.1
     model, tokenizer = load_gpt2()
     ids = tokenizer((ROOT / "models/tokenizer.cc").read_text(), verbose=False).input_ids
     rows = torch.tensor(ids[: steps * batch * (seq + 1)]).view(-1, seq + 1)

@@ -32,13 +32,13 @@ double relative_error(const std::vector<double>& got, const std::vector<double>&
 
 }  // namespace
 
-Tensor sample(Shape shape) {
+Tensor sample(const Shape& shape) {
   size_t count = 1;
   for (int64_t size : shape) count *= size;
   static std::minstd_rand engine;
   std::vector<float> elements(count);
   for (float& element : elements) element = static_cast<float>(engine() % 2001) / 1000 - 1;
-  return tensor(elements, std::move(shape));
+  return tensor(elements, shape);
 }
 
 ProgramStats expect_agreement(const Function& function, const Tensors& inputs, Options options) {

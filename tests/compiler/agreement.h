@@ -15,7 +15,7 @@ using Tensors = std::vector<Tensor>;
 using Function = std::function<Tensors(Tensors)>;
 
 // Seeded, and uniform in [-1, 1].
-Tensor sample(Shape shape);
+Tensor sample(const Shape& shape);
 
 // Donates copies of `inputs`. Expects the reference's results from `options`, under guard pages and
 // not, and the same bits from another number of threads.
