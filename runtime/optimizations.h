@@ -14,10 +14,24 @@ namespace weft {
 // Looked up at compile time, so that a misspelt name does not build.
 class Optimization {
  public:
-  static constexpr std::string_view kNames[] = {
-      "hoist",          "dead-carries", "in-place",    "inline-loops", "lanes",
-      "masked-updates", "rows",         "column-sums", "tiles",        "epilogues",
-      "causal",         "recompute",    "schedule",    "horizontal",   "fold-views"};
+  static constexpr std::string_view kNames[] = {"hoist",
+                                                "dead-carries",
+                                                "in-place",
+                                                "inline-loops",
+                                                "lanes",
+                                                "masked-updates",
+                                                "rows",
+                                                "column-sums",
+                                                "tiles",
+                                                "epilogues",
+                                                "causal",
+                                                "recompute",
+                                                "schedule",
+                                                "horizontal",
+                                                "fold-views",
+                                                "device-loops",
+                                                "local-conditions",
+                                                "buckets"};
 
   consteval Optimization(const char* name) : name_(name) {
     for (const std::string_view* known = kNames; *known != name_;) ++known;

@@ -28,6 +28,12 @@ struct Options {
   std::string vectorize = "explicit";
   bool alias_metadata = true;
   bool thunk_dag = false;
+  bool cuda_graphs = true;
+
+  // Where they run.
+  int devices = 1;
+  std::string target;  // The processor to compile for, if not this machine's.
+  std::string plugin;
 
   bool operator==(const Options&) const = default;
 };

@@ -1,4 +1,4 @@
-// What a CPU back end hands to the runtime: object code, a plan for memory, and the steps to take.
+// What a back end hands to the runtime: code, a plan for memory, and the steps to take.
 // Plain data, so that the compiler and the runtime meet nowhere else.
 
 #ifndef WEFT_RUNTIME_PROGRAM_H_
@@ -31,6 +31,25 @@ struct KernelInfo {
   std::string matmul;  // If it has one: whose code multiplies, and in what precision.
 };
 
+// result = lhs x rhs + residual + bias, for each matrix of a batch, summed in f32 or f64. The
+// result and the residual are [batch, m, n] in row-major order, and the bias is [n].
+struct Matmul {
+  // A matrix within a buffer, in elements.
+  struct Operand {
+    int64_t offset = 0;
+    int64_t batch_stride = 0;
+    int64_t stride = 0;  // Between rows or, if it is transposed, between columns.
+    bool transposed = false;
+  };
+  enum class Precision : uint8_t { highest, tf32, bf16 };  // Of f32 operands.
+
+  int64_t batch = 1, m = 0, n = 0, k = 0;
+  Operand lhs, rhs;
+  DType operand_dtype = f32, result_dtype = f32;
+  Precision precision = Precision::highest;
+  bool has_residual = false, has_bias = false;  // Both have the result's dtype.
+};
+
 // Each step finds the addresses of its buffers side by side in one table of slots, which is filled
 // before the call. So a launch passes one pointer, and builds nothing.
 struct Step {
@@ -41,6 +60,7 @@ struct Step {
     conditional,  // Slot: the i32 index. Bodies: one for each branch.
     print,        // Slots: the tensors that `text` formats.
     check,        // Slots: the predicate, then tensors. If it is false, the call fails with `text`.
+    matmul,       // On a GPU. Slots: lhs, rhs, the residual and the bias if there are any, result.
   };
 
   Kind kind;
@@ -48,10 +68,16 @@ struct Step {
   int read_slots = 0;
   int written_slots = 0;
   std::string text;   // For a kernel, its symbol.
-  int64_t tasks = 1;  // A kernel with several is shared between threads.
+  int64_t tasks = 1;  // A kernel with several is shared between threads. On a GPU, they are blocks.
   std::vector<ArrayType> types;
   std::vector<std::vector<Step>> bodies;
   KernelInfo info;
+
+  // The rest concerns GPUs.
+  int64_t block_threads = 0;
+  int64_t shared_bytes = 0;
+  int64_t trips = -1;  // Of a loop, if they are known.
+  Matmul matmul;
 };
 
 struct Program {

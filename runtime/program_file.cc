@@ -14,7 +14,7 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 constexpr std::string_view kMagic = "WEFTPROG";
-constexpr int64_t kVersion = 1;
+constexpr int64_t kVersion = 2;
 constexpr size_t kHeaderBytes = kMagic.size() + 2 * sizeof(int64_t);
 
 // Naming every field makes a new one a compile error here, where the version must then change.
@@ -33,7 +33,11 @@ WEFT_STORED(Signature, arguments, results)
 WEFT_STORED(ProgramStats, kernels, matmuls, copies, temp_bytes)
 WEFT_STORED(Buffer, space, position, bytes)
 WEFT_STORED(KernelInfo, name, result, scope, backward, flops, bytes, matmul)
-WEFT_STORED(Step, kind, first_slot, read_slots, written_slots, text, tasks, types, bodies, info)
+WEFT_STORED(Matmul::Operand, offset, batch_stride, stride, transposed)
+WEFT_STORED(Matmul, batch, m, n, k, lhs, rhs, operand_dtype, result_dtype, precision, has_residual,
+            has_bias)
+WEFT_STORED(Step, kind, first_slot, read_slots, written_slots, text, tasks, types, bodies, info,
+            block_threads, shared_bytes, trips, matmul)
 WEFT_STORED(Program, signature, stats, buffers, slots, constants, arena_bytes, scratch_bytes,
             objects, steps, entry)
 
@@ -101,6 +105,12 @@ struct Reader {
       status.Update(damaged());
     }
   }
+  void operator()(Step& step) {
+    if (version > 1) return visit_fields(step, *this);
+    [&](auto&... fields) { ((*this)(fields), ...); }(step.kind, step.first_slot, step.read_slots,
+                                                     step.written_slots, step.text, step.tasks,
+                                                     step.types, step.bodies, step.info);
+  }
   void operator()(Array& array) {
     ArrayType type;
     (*this)(type);
@@ -125,6 +135,7 @@ struct Reader {
   std::string_view bytes;
   absl::Status status;
   int depth = 0;
+  int64_t version = kVersion;
 };
 
 // Whether the program's tables refer only to what exists. Its steps are checked as it is loaded.
@@ -170,9 +181,10 @@ absl::StatusOr<StoredProgram> deserialize_program(std::string_view bytes) {
   if (read.take(kMagic.size()) != kMagic) return invalid("this is not a compiled program");
   const int64_t version = read.number(), expected_checksum = read.number();
   WEFT_RETURN_IF_ERROR(read.status);
-  if (version != kVersion) {
-    return invalid("the compiled program has format version ", version, ", and this weft reads ",
-                   kVersion);
+  read.version = version;
+  if (version < 1 || version > kVersion) {
+    return invalid("the compiled program has format version ", version,
+                   ", and this weft reads up to ", kVersion);
   }
   if (checksum(read.bytes) != expected_checksum) return damaged();
   StoredProgram stored;

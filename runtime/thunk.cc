@@ -216,6 +216,8 @@ class ThunkFactory {
       case Step::Kind::print:
         if (std::ssize(step.types) < step.read_slots) break;
         return std::make_unique<PrintThunk>(step);
+      case Step::Kind::matmul:
+        break;
     }
     return invalid("a step of the program is malformed");
   }
