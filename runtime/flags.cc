@@ -78,6 +78,9 @@ std::vector<Flag> option_flags(Options& options) {
   return {
       {"runtime", &options.runtime, "what runs the program: compiled, thunk or reference"},
       {"threads", &options.threads, "threads that share a kernel; 0 is one for each core"},
+      {"devices", &options.devices, "devices in this process, for pmap and sharded programs"},
+      {"rank_timeout", &options.rank_timeout,
+       "seconds to wait for another MPI rank before failing; 0 is for ever"},
       {"fusion", &options.fusion, "fuse ops into shared kernels"},
       {"cache", &options.cache, "reuse the executable of an equal program"},
       {"guard_buffers", &options.guard_buffers,

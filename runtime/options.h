@@ -32,7 +32,8 @@ struct Options {
 
   // Where they run.
   int devices = 1;
-  std::string target;  // The processor to compile for, if not this machine's.
+  int rank_timeout = 300;  // Seconds.
+  std::string target;      // The processor to compile for, if not this machine's.
   std::string plugin;
 
   bool operator==(const Options&) const = default;

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "weft/runtime/collective.h"
 #include "weft/runtime/executable.h"
 
 namespace weft {
@@ -61,6 +62,8 @@ struct Step {
     print,        // Slots: the tensors that `text` formats.
     check,        // Slots: the predicate, then tensors. If it is false, the call fails with `text`.
     matmul,       // On a GPU. Slots: lhs, rhs, the residual and the bias if there are any, result.
+    collective,   // Slots: tensors of `types`, then a result for each.
+    await,        // Slots: all that an earlier collective, which overlaps, reads and writes.
   };
 
   Kind kind;
@@ -72,6 +75,7 @@ struct Step {
   std::vector<ArrayType> types;
   std::vector<std::vector<Step>> bodies;
   KernelInfo info;
+  Collective collective;
 
   // The rest concerns GPUs.
   int64_t block_threads = 0;
@@ -92,6 +96,7 @@ struct Program {
   std::vector<Step> steps;
   // If set, this function takes the steps, and only those that it hands back are interpreted.
   std::string entry;
+  Partition partition;
 };
 
 }  // namespace weft

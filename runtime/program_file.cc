@@ -30,16 +30,19 @@ WEFT_STORED(ArrayType, dtype, shape)
 WEFT_STORED(Signature::Argument, type, overwritten)
 WEFT_STORED(Signature::Result, type, argument)
 WEFT_STORED(Signature, arguments, results)
-WEFT_STORED(ProgramStats, kernels, matmuls, copies, temp_bytes)
+WEFT_STORED(ProgramStats, kernels, matmuls, copies, temp_bytes, collectives, collective_bytes)
 WEFT_STORED(Buffer, space, position, bytes)
 WEFT_STORED(KernelInfo, name, result, scope, backward, flops, bytes, matmul)
 WEFT_STORED(Matmul::Operand, offset, batch_stride, stride, transposed)
 WEFT_STORED(Matmul, batch, m, n, k, lhs, rhs, operand_dtype, result_dtype, precision, has_residual,
             has_bias)
+WEFT_STORED(Collective, kind, reduction, devices, root, fingerprint, overlaps, in_flight)
+WEFT_STORED(Partition::Split, dim, size)
+WEFT_STORED(Partition, devices, arguments, results)
 WEFT_STORED(Step, kind, first_slot, read_slots, written_slots, text, tasks, types, bodies, info,
-            block_threads, shared_bytes, trips, matmul)
+            collective, block_threads, shared_bytes, trips, matmul)
 WEFT_STORED(Program, signature, stats, buffers, slots, constants, arena_bytes, scratch_bytes,
-            objects, steps, entry)
+            objects, steps, entry, partition)
 
 template <typename T>
 concept Number = std::is_integral_v<T> || std::is_enum_v<T>;
@@ -110,6 +113,15 @@ struct Reader {
     [&](auto&... fields) { ((*this)(fields), ...); }(step.kind, step.first_slot, step.read_slots,
                                                      step.written_slots, step.text, step.tasks,
                                                      step.types, step.bodies, step.info);
+  }
+  void operator()(ProgramStats& stats) {
+    if (version > 1) return visit_fields(stats, *this);
+    for (int64_t* field : {&stats.kernels, &stats.matmuls, &stats.copies, &stats.temp_bytes}) {
+      (*this)(*field);
+    }
+  }
+  void operator()(Partition& partition) {
+    if (version > 1) visit_fields(partition, *this);
   }
   void operator()(Array& array) {
     ArrayType type;

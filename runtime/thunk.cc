@@ -216,6 +216,8 @@ class ThunkFactory {
       case Step::Kind::print:
         if (std::ssize(step.types) < step.read_slots) break;
         return std::make_unique<PrintThunk>(step);
+      case Step::Kind::collective:
+      case Step::Kind::await:
       case Step::Kind::matmul:
         break;
     }
