@@ -40,7 +40,9 @@ std::string element_text(const Array& array, int64_t i) {
 // The copies share the elements, so that nothing is overwritten.
 absl::StatusOr<Arrays> call(const Executable& executable, std::span<const Array> arguments) {
   Arrays shared(arguments.begin(), arguments.end());
-  return executable.call(shared);
+  WEFT_ASSIGN_OR_RETURN(Arrays results, executable.call(shared));
+  for (const Array& result : results) WEFT_RETURN_IF_ERROR(result.fetch());
+  return results;
 }
 
 // Of |x - y| over a sample of the places where that is finite. Null stands for zeros.

@@ -161,7 +161,7 @@ std::vector<Array> take_arguments(std::span<Tensor* const> leaves,
     if (!parameters[i].donated) continue;
     TensorImpl* impl = TensorImpl::exclusive(*leaves[i]);
     arguments[i] = impl ? std::exchange(impl->array, {}) : array_of(*leaves[i]);
-    if (arguments[i].data()) continue;
+    if (arguments[i].has_value()) continue;
     // It may have been moved in twice.
     const size_t first = std::ranges::find(leaves, leaves[i]) - leaves.begin();
     if (first < i) arguments[i] = arguments[first];

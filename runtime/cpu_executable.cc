@@ -33,7 +33,7 @@ class CpuExecutable final : public Executable {
         as_graph_(options.thunk_dag && options.runtime == "thunk"),
         settings_(profiler::describe_settings(options)) {}
 
-  const Program& program() const { return program_; }
+  const Program* program() const override { return &program_; }
 
   absl::Status link(const Options& options) {
     WEFT_ASSIGN_OR_RETURN(code_, ObjectCode::load(program_.objects, runtime_imports()));
@@ -172,9 +172,6 @@ absl::StatusOr<std::shared_ptr<Executable>> load_cpu_executable(Program program,
   return executable;
 }
 
-const Program* program_of(const Executable& executable) {
-  const auto* loaded = dynamic_cast<const CpuExecutable*>(&executable);
-  return loaded != nullptr ? &loaded->program() : nullptr;
-}
+const Program* program_of(const Executable& executable) { return executable.program(); }
 
 }  // namespace weft

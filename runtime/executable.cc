@@ -1,5 +1,6 @@
 #include "weft/runtime/executable.h"
 
+#include "weft/runtime/device.h"
 #include "weft/runtime/float_mode.h"
 #include "weft/runtime/profiler.h"
 #include "weft/runtime/status.h"
@@ -21,15 +22,25 @@ absl::Status validate(const Signature& signature, std::span<const Array> argumen
   return absl::OkStatus();
 }
 
+absl::Status make_writable(Array& array, Device* device) {
+  if (array.is_sole_owner() && (device == nullptr || array.memory_on(*device))) {
+    array.keep_only_on(device);
+  } else {
+    WEFT_ASSIGN_OR_RETURN(
+        array, device ? device->copy(array) : Array::copy_of(array.type(), array.data()));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<std::vector<Array>> Executable::call(std::span<Array> arguments) const {
   const profiler::Span dispatch(Activity::dispatch);
   WEFT_RETURN_IF_ERROR(validate(signature_, arguments));
   for (size_t i = 0; i < arguments.size(); ++i) {
-    if (Array& given = arguments[i];
-        signature_.arguments[i].overwritten && !given.is_sole_owner()) {
-      WEFT_ASSIGN_OR_RETURN(given, Array::copy_of(given.type(), given.data()));
+    if (device_ == nullptr) WEFT_RETURN_IF_ERROR(arguments[i].fetch());
+    if (signature_.arguments[i].overwritten) {
+      WEFT_RETURN_IF_ERROR(make_writable(arguments[i], device_));
     }
   }
   std::vector<Array> results;
@@ -37,7 +48,7 @@ absl::StatusOr<std::vector<Array>> Executable::call(std::span<Array> arguments) 
   for (const auto& [type, argument] : signature_.results) {
     Array& result = results.emplace_back();
     if (!argument) {
-      WEFT_ASSIGN_OR_RETURN(result, Array::allocate(type));
+      WEFT_ASSIGN_OR_RETURN(result, device_ ? device_->allocate(type) : Array::allocate(type));
     }
   }
   {

@@ -12,6 +12,8 @@
 
 namespace weft {
 
+struct Program;
+
 struct Signature {
   struct Argument {
     ArrayType type;
@@ -29,25 +31,32 @@ struct Signature {
 // A program that is ready to run. Several threads may call one at once.
 class Executable {
  public:
-  explicit Executable(Signature signature, ProgramStats stats = {})
-      : signature_(std::move(signature)), stats_(stats) {}
+  explicit Executable(Signature signature, ProgramStats stats = {}, Device* device = nullptr)
+      : signature_(std::move(signature)), stats_(stats), device_(device) {}
   virtual ~Executable() = default;
 
   const Signature& signature() const { return signature_; }
   const ProgramStats& stats() const { return stats_; }
+  // Where it runs and leaves its results. Null is the host.
+  Device* device() const { return device_; }
+  // What it was loaded from, if it was compiled.
+  virtual const Program* program() const { return nullptr; }
 
   // Overwritten arguments are moved out of `arguments`; one whose memory has another owner is
   // copied instead. A wrong argument or a lack of memory leaves all of them as they were.
+  // On a device, the call may return before the work is done: reading a result waits for it.
   absl::StatusOr<std::vector<Array>> call(std::span<Array> arguments) const;
 
  protected:
   // Fills `results`, which are allocated already. One that is left in an argument is empty here.
+  // Overwritten arguments are where the executable runs. So are the others, if that is the host.
   virtual absl::Status run(std::span<const Array> arguments,
                            std::span<const Array> results) const = 0;
 
  private:
   Signature signature_;
   ProgramStats stats_;
+  Device* device_;
 };
 
 }  // namespace weft

@@ -24,8 +24,6 @@ constexpr int64_t kLargeBlock = 128 << 10;
 constexpr int64_t kMaxIdleBytes = 256 << 20;
 constexpr size_t kMaxIdleBlocks = 256;
 
-constexpr int64_t round_up(int64_t n, int64_t unit) { return (n + unit - 1) / unit * unit; }
-
 // Keeps the large blocks that were freed last, since a loop asks for the same sizes again.
 class IdleBlocks {
  public:
@@ -68,7 +66,7 @@ class IdleBlocks {
 
 std::atomic<int64_t> bytes_in_use = 0;
 
-std::byte* allocate_block(int64_t bytes) {
+std::byte* take_memory(int64_t bytes) {
   if (bytes >= kLargeBlock) {
     if (std::byte* idle = IdleBlocks::instance().take(bytes)) return idle;
   }
@@ -76,12 +74,6 @@ std::byte* allocate_block(int64_t bytes) {
   if (posix_memalign(&memory, bytes >= kHugePage ? kHugePage : kAlignment, bytes)) return nullptr;
   if (bytes >= kHugePage) madvise(memory, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
   return static_cast<std::byte*>(memory);
-}
-
-void free_block(std::byte* memory, int64_t bytes) {
-  bytes_in_use -= bytes;
-  if (bytes >= kLargeBlock) return IdleBlocks::instance().put(memory, bytes);
-  std::free(memory);
 }
 
 absl::Status out_of_memory(int64_t bytes) {
@@ -92,12 +84,22 @@ absl::Status out_of_memory(int64_t bytes) {
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<std::byte>> allocate_memory(int64_t bytes) {
+void FreeBlock::operator()(std::byte* memory) const {
+  bytes_in_use -= bytes;
+  if (bytes >= kLargeBlock) return IdleBlocks::instance().put(memory, bytes);
+  std::free(memory);
+}
+
+absl::StatusOr<HostBlock> allocate_block(int64_t bytes) {
   bytes = round_up(std::max<int64_t>(bytes, 1), kAlignment);
-  std::byte* memory = bytes_in_use + bytes <= memory_limit() ? allocate_block(bytes) : nullptr;
+  std::byte* memory = bytes_in_use + bytes <= memory_limit() ? take_memory(bytes) : nullptr;
   if (memory == nullptr) return out_of_memory(bytes);
   bytes_in_use += bytes;
-  return std::shared_ptr<std::byte>(memory, [bytes](std::byte* p) { free_block(p, bytes); });
+  return HostBlock(memory, {bytes});
+}
+
+absl::StatusOr<std::shared_ptr<std::byte>> allocate_memory(int64_t bytes) {
+  return allocate_block(bytes);
 }
 
 absl::StatusOr<std::shared_ptr<std::byte>> allocate_guarded_memory(int64_t bytes) {

@@ -128,6 +128,7 @@ absl::StatusOr<Array> read_npy(const std::string& path) {
 }
 
 absl::Status write_npy(const std::string& path, const Array& array) {
+  WEFT_RETURN_IF_ERROR(array.fetch());
   std::string header =
       absl::StrCat("{'descr': '<", kTypeCodes[static_cast<int>(array.dtype())],
                    "', 'fortran_order': False, 'shape': (", absl::StrJoin(array.shape(), ", "),

@@ -201,6 +201,7 @@ absl::Status write_safetensors(const std::string& path, const Safetensors& conte
   int64_t offset = 0;
   for (const auto& [width, name] : names_by_width) {
     const Array& array = contents.arrays.at(name);
+    WEFT_RETURN_IF_ERROR(array.fetch());
     const int64_t bytes = array.type().byte_size();
     json[name] = {{"dtype", stored_name_of(array.dtype())},
                   {"shape", array.shape()},

@@ -37,6 +37,7 @@ class RunCommand : public Command {
     WEFT_ASSIGN_OR_RETURN(const std::vector<Array> results, executable->call(arguments));
     if (!output_.empty()) return write_results(output_, results);
     for (size_t i = 0; i < results.size(); ++i) {
+      WEFT_RETURN_IF_ERROR(results[i].fetch());
       const std::string label = absl::StrCat("result", i, ": ", results[i].type().to_string(), " ");
       std::cout << label << format_elements(results[i], label.size()) << '\n';
     }

@@ -41,12 +41,8 @@ inline constexpr char kBarrierImport[] = "weft_sim_barrier_v1";
 // i32 (i32 value, i32 distance): the value of the lane whose number is this one's xor `distance`.
 // All the lanes of the warp must call it.
 inline constexpr char kShuffleImport[] = "weft_sim_shuffle_xor_v1";
-// void (const i32* mine, i32 words, i32* all): gives each lane the words of every lane of its warp,
-// as [lane, words], which is what a tensor core sees. There are at most 16 words.
-inline constexpr char kWarpGatherImport[] = "weft_sim_warp_gather_v1";
 // void* (void* address, i32 bytes, i32 alignment, i32 writes): where to make an access to global or
-// shared memory, or to the thread's stack. One that is out of bounds or misaligned fails the
-// launch.
+// shared memory. One that is out of bounds or misaligned fails the launch.
 inline constexpr char kAccessImport[] = "weft_sim_access_v1";
 
 }  // namespace sim
