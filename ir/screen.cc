@@ -8,6 +8,7 @@
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringMap.h"
+#include "llvm/ADT/StringSet.h"
 #include "mlir/IR/OperationSupport.h"
 
 #include "weft/runtime/array.h"
@@ -60,7 +61,7 @@ class Screen {
       return take_word();
     } else if (llvm::isDigit(first) || StringRef("%@^#!").contains(first)) {
       const StringRef token = take(1 + rest_.drop_front().take_while(is_name_character).size());
-      if (first == '!') refuse("the type " + token.str());
+      if (first == '!') note_type_name(token);
       if (first == '#') return note_alias(token);
     } else if (rest_.starts_with(kNoBreakSpace)) {  // Text copied from a web page has these.
       overwrite(take(kNoBreakSpace.size()), "");
@@ -158,6 +159,14 @@ class Screen {
     return absl::OkStatus();
   }
 
+  // Only an alias of a tensor type is let through, since that cannot nest.
+  void note_type_name(StringRef name) {
+    StringRef next = rest_.ltrim(' ');
+    if (depth_ == 0 && next.consume_front("=") && next.ltrim(' ').starts_with("tensor<"))
+      tensor_aliases_.insert(name);
+    if (!tensor_aliases_.contains(name)) refuse("the type " + name.str());
+  }
+
   // Locations nest through aliases, where brackets do not show it.
   absl::Status note_alias(StringRef alias) {
     if (depth_ == 0 && rest_.ltrim(' ').starts_with("=")) {
@@ -218,6 +227,7 @@ class Screen {
   int location_depth_ = -1;  // The depth around the loc(...) being read, if any.
   StringRef defined_;        // The alias that this line defines.
   llvm::StringMap<int> alias_depths_;
+  llvm::StringSet<> tensor_aliases_;
   llvm::MapVector<std::string, std::vector<int>, std::map<std::string, unsigned>> refused_;
 };
 

@@ -254,9 +254,10 @@ MatmulLayout::MatmulLayout(DotGeneralOp op) {
   k = shape_of(op.getRhs()).end()[-2];
   lhs_transposed = op.getDotDimensionNumbers().getLhsContractingDimensions()[0] == shape.size() - 2;
   const int64_t resident_bytes = (accumulates() ? m : k) * n * sizeof(float);
-  is_large = ir::dtype_of(op.getResult()) == f32 &&
-             (op->hasAttr(kLibraryAttribute) || resident_bytes > kSmallMatmulBytes ||
-              (batch < kMinAccumulatedGroups && m * n * k > kSmallMatmulWork));
+  is_large = op->hasAttr(kLibraryAttribute) ||
+             (ir::dtype_of(op.getResult()) == f32 &&
+              (resident_bytes > kSmallMatmulBytes ||
+               (batch < kMinAccumulatedGroups && m * n * k > kSmallMatmulWork)));
 }
 
 bool MatmulLayout::accumulates() const { return lhs_transposed && batch >= kMinAccumulatedGroups; }

@@ -60,8 +60,8 @@ struct ReduceLayout {
 // What the body computes, if elements may be combined in any order.
 std::optional<ir::Combiner> commutative_combiner(stablehlo::ReduceOp op);
 
-// On a dot_general: oneDNN computes it.
-inline constexpr llvm::StringLiteral kLibraryAttribute = "weft.onednn";
+// On a dot_general: oneDNN or cuBLASLt computes it.
+inline constexpr llvm::StringLiteral kLibraryAttribute = "weft.library";
 // On a view: it is copied, so that a matmul can read it in order.
 inline constexpr llvm::StringLiteral kPackedAttribute = "weft.packed";
 

@@ -8,7 +8,9 @@
 #include "mlir/Transforms/RegionUtils.h"
 
 #include "weft/passes/kernel_graph.h"
+#include "weft/passes/library_matmul.h"
 #include "weft/passes/passes.h"
+#include "weft/passes/processor.h"
 #include "weft/passes/stages.h"
 
 namespace weft {
@@ -18,8 +20,6 @@ using namespace stablehlo;
 using mlir::Block;
 using mlir::Operation;
 using mlir::Value;
-
-bool is_control_flow(Operation* op) { return isa<WhileOp, CaseOp>(op); }
 
 // A kernel computes every piece of a concatenation at every position, which suits only a few.
 void write_pieces_in_turn(ConcatenateOp op) {
@@ -90,12 +90,13 @@ void delay_updates(Block& block) {
   }
 }
 
-void prepare(Block& block) {
+void prepare(Block& block, const Processor& processor) {
   for (Operation& op : llvm::make_early_inc_range(block)) {
     if (auto concatenate = dyn_cast<ConcatenateOp>(op)) {
       write_pieces_in_turn(concatenate);
     } else if (auto dot = dyn_cast<DotGeneralOp>(op)) {
-      pack_right_operand(dot);
+      if (!processor.is_gpu) pack_right_operand(dot);
+      if (processor.is_gpu && dot->hasAttr(kLibraryAttribute)) prepare_for_library(dot);
     } else if (isa<OptimizationBarrierOp>(op)) {  // It has kept its values apart through CSE.
       op.replaceAllUsesWith(op.getOperands());
       op.erase();
@@ -136,7 +137,7 @@ class Outliner {
     for (Operation* root : cluster_.ops) {
       const bool keeps_all = isa<ScatterOp, SortOp>(root) || stages_[stage_of_[root]].groups > 0;
       for (Value result : root->getResults()) {
-        const bool is_accumulated_here = keeps_all && llvm::is_contained(read_here_, result);
+        const bool is_accumulated_here = keeps_all && read_here_.contains(result);
         if (read_elsewhere.contains(result) || (keeps_all && !is_accumulated_here))
           results.push_back(result);
       }
@@ -213,7 +214,7 @@ class Outliner {
 };
 
 void fuse_block(Block& block, const Options& options) {
-  prepare(block);
+  prepare(block, Processor::of(options));
   for (Operation& op : block) {
     if (!is_control_flow(&op)) continue;
     for (mlir::Region& region : op.getRegions()) fuse_block(region.front(), options);

@@ -2,6 +2,8 @@
 
 #include "mlir/Transforms/RegionUtils.h"
 
+#include "weft/passes/library_matmul.h"
+#include "weft/passes/processor.h"
 #include "weft/runtime/optimizations.h"
 
 namespace weft {
@@ -20,9 +22,17 @@ bool is_always_root(Operation* op) {
   return isa<ReduceOp, DotGeneralOp, DynamicUpdateSliceOp, ScatterOp, SortOp>(op);
 }
 
+// A GPU thread has time to convert an operand as it loads it.
+bool is_conversion(Operation* op) {
+  return isa<ReducePrecisionOp>(op) ||
+         (isa<ConvertOp>(op) &&
+          size_of(ir::dtype_of(op->getOperand(0))) < size_of(ir::dtype_of(op->getResult(0))));
+}
+
 // A matmul reads memory with fixed strides. This follows the views under one of its operands for as
 // long as they keep that true, and gives the value that must be in memory.
-Value strided_source(DotGeneralOp dot, int position) {
+Value strided_source(DotGeneralOp dot, int position, bool is_gpu) {
+  if (is_gpu && dot->hasAttr(kLibraryAttribute)) return library_operands(dot)[position].source;
   Value value = dot->getOperand(position);
   for (Operation* view = value.getDefiningOp(); view && is_view(view);
        view = view->getOperand(0).getDefiningOp()) {
@@ -30,14 +40,13 @@ Value strided_source(DotGeneralOp dot, int position) {
   }
   const bool needs_unit_columns = position == 1 && !MatmulLayout(dot).is_large;
   IndexSpace space;
-  Index index;
-  for (int64_t size : shape_of(value))
-    index.push_back(IndexExpr::of_atom(space.add_variable({0, size - 1})));
+  Index index = space.add_variables(shape_of(value));
   const int row = index.size() - 2, column = row + 1;
   const int64_t rows = shape_of(value)[row], columns = shape_of(value)[column];
-  for (Operation* view; (view = value.getDefiningOp()) && is_view(view);
+  for (Operation* view; (view = value.getDefiningOp()) && view->getBlock() == dot->getBlock();
        value = view->getOperand(0)) {
-    if (view->getBlock() != dot->getBlock()) break;
+    if (is_gpu && is_conversion(view)) continue;
+    if (!is_view(view)) break;
     index = operand_index(space, view, index);
     const IndexExpr address = IndexSpace::linearize(index, shape_of(view->getOperand(0)));
     const int64_t down = address.coefficient_of(row), across = address.coefficient_of(column);
@@ -55,6 +64,7 @@ class RootChooser {
  public:
   RootChooser(FusionRoots& result, const Options& options)
       : result_(result),
+        is_gpu_(Processor::of(options).is_gpu),
         fusion_(options.fusion),
         folds_views_(is_enabled(options, "fold-views")),
         recomputes_(is_enabled(options, "recompute")) {}
@@ -103,10 +113,11 @@ class RootChooser {
       mlir::visitUsedValuesDefinedAbove(op->getRegions(),
                                         [&](mlir::OpOperand* use) { require_memory(use->get()); });
     }
+    if (is_gpu_ && narrows_library_result(op)) require_memory(op->getResult(0));
     if (auto dot = dyn_cast<DotGeneralOp>(op)) {
       for (int position : {0, 1}) {
-        const Value source =
-            folds_views_ ? strided_source(dot, position) : strip_reshapes(op->getOperand(position));
+        const Value source = folds_views_ ? strided_source(dot, position, is_gpu_)
+                                          : strip_reshapes(op->getOperand(position));
         require_memory(source);
         for (Value v = op->getOperand(position); v != source;
              v = v.getDefiningOp()->getOperand(0)) {
@@ -168,7 +179,7 @@ class RootChooser {
   }
 
   FusionRoots& result_;
-  const bool fusion_, folds_views_, recomputes_;
+  const bool is_gpu_, fusion_, folds_views_, recomputes_;
   llvm::DenseMap<Operation*, Facts> facts_;
   llvm::DenseSet<Value> overwritten_;
 };

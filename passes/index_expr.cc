@@ -57,6 +57,12 @@ int IndexSpace::add_variable(Interval range) {
   return atoms_.size() - 1;
 }
 
+Index IndexSpace::add_variables(std::span<const int64_t> shape) {
+  Index index;
+  for (int64_t size : shape) index.push_back(IndexExpr::of_atom(add_variable({0, size - 1})));
+  return index;
+}
+
 Interval IndexSpace::range_of(const IndexExpr& x) const {
   Interval range{x.constant(), x.constant()};
   for (const auto [id, coefficient] : x.terms()) {

@@ -61,6 +61,7 @@ class IndexSpace {
   };
 
   int add_variable(Interval range);
+  Index add_variables(std::span<const int64_t> shape);  // One that runs over each dimension.
   const Atom& atom(int id) const { return atoms_[id]; }
 
   Interval range_of(const IndexExpr& x) const;

@@ -4,6 +4,8 @@
 
 #include "mlir/Transforms/RegionUtils.h"
 
+#include "weft/passes/library_matmul.h"
+#include "weft/passes/processor.h"
 #include "weft/passes/stages.h"
 #include "weft/runtime/optimizations.h"
 
@@ -13,10 +15,6 @@ namespace {
 using mlir::Operation;
 using mlir::Value;
 
-// What a row of a kernel holds between its stages has to stay in the second-level cache.
-constexpr int64_t kMaxRowBytes = 512 << 10;
-// A merge may not leave a large kernel fewer independent rows than this.
-constexpr int64_t kMinParallelRows = 8;
 // LLVM's time grows faster than a function does.
 constexpr size_t kMaxRoots = 96;
 // The search for a cycle gives up, and refuses the merge, after this many nodes. That keeps the
@@ -51,14 +49,13 @@ struct Node {
   llvm::SmallDenseSet<int> sources;
 };
 
-int64_t tasks_of(int64_t rows, llvm::ArrayRef<int64_t> groups) {
-  return std::accumulate(groups.begin(), groups.end(), rows, std::gcd<int64_t, int64_t>);
-}
-
 class KernelGraph {
  public:
   KernelGraph(const FusionRoots& roots, const Options& options)
-      : roots_(roots), options_(options), merges_rows_(is_enabled(options, "rows")) {
+      : roots_(roots),
+        options_(options),
+        processor_(Processor::of(options)),
+        merges_rows_(is_enabled(options, "rows")) {
     for (Operation& op : roots.block->without_terminator()) {
       if (roots.roots.contains(&op)) {
         add_root(&op);
@@ -91,9 +88,8 @@ class KernelGraph {
       const Node &matmul = nodes_[source], &loop = nodes_[reader];
       auto dot = dyn_cast<stablehlo::DotGeneralOp>(matmul.ops[0]);
       const Edge edge = matmul.readers.lookup(reader);
-      if (dot && MatmulLayout(dot).is_large && !dot->hasAttr(kLibraryAttribute) &&
-          matmul.ops.size() == 1 && edge.identity && edge.mergeable && loop.run != 0 &&
-          loop.run % MatmulLayout(dot).n == 0 && reorder(source, reader)) {
+      if (dot && MatmulLayout(dot).is_large && matmul.ops.size() == 1 && edge.identity &&
+          edge.mergeable && loop.mergeable && can_follow(dot, loop) && reorder(source, reader)) {
         merge(source, reader);
       }
     }
@@ -115,6 +111,14 @@ class KernelGraph {
     int source, reader;
     int64_t row_bytes;
   };
+
+  bool can_follow(stablehlo::DotGeneralOp dot, const Node& loop) const {
+    if (!processor_.is_gpu)
+      return !dot->hasAttr(kLibraryAttribute) && loop.run != 0 &&
+             loop.run % MatmulLayout(dot).n == 0;
+    return loop.ops.size() == 1 &&
+           match_epilogue(loop.ops[0], dot, [&](Value value) { return roots_.is_inlined(value); });
+  }
 
   Node& add_node(Operation* op) {
     ids_[op] = nodes_.size();
@@ -177,7 +181,9 @@ class KernelGraph {
       }
       // What accumulates is whole only at the end of its group.
       const int source = ids_[producer];
-      const int64_t rows = tasks_of(access.rows, nodes_[source].groups);
+      const auto& groups = nodes_[source].groups;
+      const int64_t rows =
+          std::reduce(groups.begin(), groups.end(), access.rows, std::gcd<int64_t, int64_t>);
       add_edge(source, {rows, access.identity});
       candidates_.push_back({source, id, byte_size(leaf) / rows});
     });
@@ -197,17 +203,14 @@ class KernelGraph {
     }
     const int64_t rows = std::gcd(edge.rows, std::gcd(a.rows, b.rows));
     const auto groups = llvm::to_vector(llvm::concat<const int64_t>(a.groups, b.groups));
-    if (llvm::any_of(groups,
-                     [&](int64_t count) { return count % rows != 0 && rows % count != 0; })) {
-      return false;
-    }
-    if ((a.bytes + b.bytes) / rows > kMaxRowBytes) return false;
-    if (tasks_of(rows, groups) >= kMinParallelRows) return true;
+    const int64_t tasks = independent_tasks(rows, groups);
+    if (tasks == 0) return false;
+    if ((a.bytes + b.bytes) / rows > processor_.row_bytes) return false;
+    if (tasks >= processor_.min_parallel_rows) return true;
     if (a.work + b.work >= kParallelWork) {
       // The larger of the two must lose nothing, and the other must be slight or lose nothing too.
       const auto loses = [&](const Node& node) {
-        return node.work >= kParallelWork / 8 &&
-               tasks_of(rows, groups) < tasks_of(node.rows, node.groups);
+        return node.work >= kParallelWork / 8 && tasks < independent_tasks(node.rows, node.groups);
       };
       if (loses(a) || loses(b)) return false;
     }
@@ -295,6 +298,7 @@ class KernelGraph {
 
   const FusionRoots& roots_;
   const Options& options_;
+  const Processor& processor_;
   const bool merges_rows_;
   std::vector<Node> nodes_;
   llvm::DenseMap<Operation*, int> ids_;
@@ -307,8 +311,13 @@ class KernelGraph {
 
 std::vector<Cluster> cluster_roots(const FusionRoots& roots, const Options& options) {
   KernelGraph graph(roots, options);
-  if (options.fusion) graph.merge_all();
-  if (options.fusion && is_enabled(options, "epilogues")) graph.attach_epilogues();
+  if (!options.fusion) return graph.clusters();
+  // A CPU's epilogue can be any loop, so loops grow first. A library's is a single op.
+  const bool has_epilogues = is_enabled(options, "epilogues"),
+             is_gpu = Processor::of(options).is_gpu;
+  if (has_epilogues && is_gpu) graph.attach_epilogues();
+  graph.merge_all();
+  if (has_epilogues && !is_gpu) graph.attach_epilogues();
   return graph.clusters();
 }
 

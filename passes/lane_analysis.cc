@@ -286,7 +286,7 @@ bool covers_everything(WhileOp loop, const Lanes& lanes) {
       return lanes.dims.contains(value) || splat_of(value);
     };
     if (!llvm::all_of(op->getResults(), is_known)) return mlir::WalkResult::interrupt();
-    return isa<WhileOp, CaseOp>(op) ? mlir::WalkResult::advance() : mlir::WalkResult::skip();
+    return is_control_flow(op) ? mlir::WalkResult::advance() : mlir::WalkResult::skip();
   });
   return !result.wasInterrupted();
 }

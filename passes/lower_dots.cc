@@ -5,6 +5,7 @@
 #include "weft/ir/builder.h"
 #include "weft/passes/access.h"
 #include "weft/passes/passes.h"
+#include "weft/passes/processor.h"
 
 namespace weft {
 namespace {
@@ -29,9 +30,7 @@ struct Factor {
   // The shortest step in memory along any of `dims`, through whatever views lie in between.
   int64_t least_stride(DimsRef dims) const {
     IndexSpace space;
-    Index index;
-    for (int64_t size : shape_of(value))
-      index.push_back(IndexExpr::of_atom(space.add_variable({0, size - 1})));
+    Index index = space.add_variables(shape_of(value));
     Value source = value;
     for (mlir::Operation* view; (view = source.getDefiningOp()) && is_view(view);
          source = view->getOperand(0)) {
@@ -110,6 +109,19 @@ Value lower(stablehlo::DotGeneralOp op) {
       join(dim_range(0, rank), dim_range(middle, ir::rank_of(op)), dim_range(rank, middle)));
 }
 
+bool goes_to_library(stablehlo::DotGeneralOp op, const Options& options) {
+  if (!Processor::of(options).is_gpu) return options.onednn && ir::dtype_of(op) == f32;
+  // One block takes as long for this many multiply-adds as a launch does. A batch of small
+  // matrices, as in attention, is better off in the kernel of what surrounds it.
+  constexpr int64_t kMinWork = 1 << 18, kMinFusedBatch = 4;
+  const MatmulLayout layout(op);
+  const bool is_worth_a_launch =
+      layout.m * layout.n >= kMinWork / std::max<int64_t>(layout.k * layout.batch, 1);
+  return is_float(ir::dtype_of(op)) &&
+         (layout.is_large ||
+          (is_worth_a_launch && (layout.batch < kMinFusedBatch || ir::dtype_of(op) == f64)));
+}
+
 }  // namespace
 
 mlir::LogicalResult lower_dots(mlir::ModuleOp module, const Options& options) {
@@ -117,11 +129,10 @@ mlir::LogicalResult lower_dots(mlir::ModuleOp module, const Options& options) {
     op.getResult().replaceAllUsesWith(lower(op));
     op.erase();
   });
-  if (options.onednn) {
-    module.walk([](stablehlo::DotGeneralOp op) {
+  module.walk([&](stablehlo::DotGeneralOp op) {
+    if (goes_to_library(op, options))
       op->setAttr(kLibraryAttribute, mlir::UnitAttr::get(op.getContext()));
-    });
-  }
+  });
   return mlir::success();
 }
 

@@ -1,8 +1,6 @@
 // Takes out of each while loop what it does not need: carries that never change or that nothing
 // reads, and work that is the same on every step. Each loop's weft.notes says what was done.
 
-#include "mlir/Transforms/RegionUtils.h"
-
 #include "weft/passes/dataflow.h"
 #include "weft/passes/loop_notes.h"
 #include "weft/passes/passes.h"
@@ -83,9 +81,7 @@ bool would_inflate(Operation* op) {
 bool is_hoistable(Operation* op, WhileOp loop) {
   // A loop that was never meant to run might not end.
   if (!mlir::isMemoryEffectFree(op) || passes::holds_while(op) || would_inflate(op)) return false;
-  llvm::SetVector<Value> inputs(op->operand_begin(), op->operand_end());
-  mlir::getUsedValuesDefinedAbove(op->getRegions(), inputs);
-  return llvm::none_of(inputs,
+  return llvm::none_of(passes::join_values(op->getOperands(), passes::captured_by(op)),
                        [&](Value input) { return input.getParentBlock()->getParentOp() == loop; });
 }
 

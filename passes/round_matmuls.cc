@@ -3,6 +3,7 @@
 // saved.
 
 #include "weft/ir/builder.h"
+#include "weft/passes/library_matmul.h"
 #include "weft/passes/passes.h"
 
 namespace weft {
@@ -16,8 +17,10 @@ mlir::LogicalResult round_matmuls(mlir::ModuleOp module, const Options& options)
     ir::Builder b(op);
     for (mlir::OpOperand& use : op->getOpOperands()) {
       if (ir::dtype_of(use.get()) != f32) continue;
-      use.set(stablehlo::ReducePrecisionOp::create(b, use.get().getType(), use.get(), kExponentBits,
-                                                   mantissa_bits));
+      auto rounded = stablehlo::ReducePrecisionOp::create(b, use.get().getType(), use.get(),
+                                                          kExponentBits, mantissa_bits);
+      rounded->setAttr(kMatmulRoundingAttribute, b.getUnitAttr());
+      use.set(rounded);
     }
   });
   return mlir::success();

@@ -1,12 +1,13 @@
 // Orders each block's kernels to keep memory low and caches warm: a kernel that frees as much as it
 // allocates runs as soon as it can, so an optimizer's update follows its gradient. One that could
-// overwrite a buffer waits for that buffer's other readers. Assumes `fuse` has run.
+// overwrite a buffer waits for that buffer's other readers. On a GPU a launch costs more than
+// memory does, so the updates wait for the end, where they can share one. Assumes `fuse` has run.
 
 #include <set>
 
-#include "mlir/Transforms/RegionUtils.h"
-
+#include "weft/passes/dataflow.h"
 #include "weft/passes/passes.h"
+#include "weft/passes/processor.h"
 #include "weft/passes/stages.h"
 #include "weft/runtime/optimizations.h"
 
@@ -44,16 +45,24 @@ llvm::SmallVector<Value> buffers_to_overwrite(Operation* op) {
   return buffers;
 }
 
+// One loop over elements, whose results nothing in the block reads.
+bool is_sink(Operation* op) {
+  auto fusion = dyn_cast<ir::FusionOp>(op);
+  if (!fusion || !llvm::all_of(op->getUsers(), llvm::IsaPred<mlir::func::ReturnOp>)) return false;
+  const std::vector<Stage> stages = stages_of(fusion);
+  return stages.size() == 1 && stages[0].kind == StageKind::loop;
+}
+
 class Scheduler {
  public:
-  explicit Scheduler(mlir::Block& block) : block_(block) {
+  Scheduler(mlir::Block& block, bool gathers_sinks) : block_(block), gathers_sinks_(gathers_sinks) {
     llvm::DenseMap<Operation*, int> ids;
     int last_effect = -1;
     for (Operation& op : block) {
       const int id = ids[&op] = nodes_.size();
       Node& node = nodes_.emplace_back(Node{&op, buffers_to_overwrite(&op)});
       llvm::SetVector<Value> inputs(op.operand_begin(), op.operand_end());
-      mlir::getUsedValuesDefinedAbove(op.getRegions(), inputs);
+      inputs.insert_range(passes::captured_by(&op));
       const auto wait_for = [&](int source) {
         nodes_[source].readers.push_back(id);
         ++node.waiting;
@@ -89,7 +98,7 @@ class Scheduler {
   }
 
  private:
-  enum class Urgency : uint8_t { frees_memory, ordinary, would_force_a_copy };
+  enum class Urgency : uint8_t { frees_memory, ordinary, sink, would_force_a_copy };
 
   struct Node {
     Operation* op;
@@ -108,6 +117,7 @@ class Scheduler {
     };
     if (!llvm::all_of(node.overwrites, is_last_reader)) return Urgency::would_force_a_copy;
     if (isa<stablehlo::ReshapeOp>(node.op)) return Urgency::frees_memory;
+    if (gathers_sinks_ && is_sink(node.op)) return Urgency::sink;
     int64_t growth = 0;
     for (Value result : node.op->getResults()) growth += byte_size(result);
     for (Value buffer : node.reads) {
@@ -128,6 +138,7 @@ class Scheduler {
   }
 
   mlir::Block& block_;
+  const bool gathers_sinks_;
   std::vector<Node> nodes_;
   llvm::DenseMap<Value, llvm::SmallDenseSet<int>> unscheduled_readers_;
   std::set<std::pair<Urgency, int>> ready_;
@@ -137,12 +148,13 @@ class Scheduler {
 
 mlir::LogicalResult schedule(mlir::ModuleOp module, const Options& options) {
   if (!is_enabled(options, "schedule")) return mlir::success();
+  const bool gathers_sinks = Processor::of(options).is_gpu && is_enabled(options, "horizontal");
   llvm::SmallVector<mlir::Block*> blocks;
   module.walk([&](Operation* op) {
-    if (!isa<mlir::func::FuncOp, stablehlo::WhileOp, stablehlo::CaseOp>(op)) return;
+    if (!isa<mlir::func::FuncOp>(op) && !is_control_flow(op)) return;
     for (mlir::Region& region : op->getRegions()) blocks.push_back(&region.front());
   });
-  for (mlir::Block* block : blocks) Scheduler(*block).run();
+  for (mlir::Block* block : blocks) Scheduler(*block, gathers_sinks).run();
   return mlir::success();
 }
 

@@ -8,6 +8,7 @@
 #include "weft/passes/lane_analysis.h"
 #include "weft/passes/loop_notes.h"
 #include "weft/passes/passes.h"
+#include "weft/passes/processor.h"
 #include "weft/passes/stages.h"
 #include "weft/runtime/optimizations.h"
 
@@ -57,13 +58,21 @@ Survey survey(WhileOp loop, const Lanes& lanes) {
   return found;
 }
 
+// Each lane gets a thread, or a block. That saves a launch for each kernel of each step, which
+// matters unless a step keeps the whole GPU busy anyway.
+bool pays_on_gpu(const Survey& found, const Lanes& lanes) {
+  const int64_t block_work = found.lane_work / lanes.count + found.common_work;
+  return (lanes.is_masked || found.lane_work < 64 * kParallelWork) && block_work < kParallelWork;
+}
+
 // How many lanes go together; all of them, if splitting would not pay.
-int64_t group_size(WhileOp loop, const Lanes& lanes) {
+int64_t group_size(WhileOp loop, const Lanes& lanes, const Processor& processor) {
   const Survey found = survey(loop, lanes);
+  if (found.ops > kMaxOps || found.has_stored_constant) return lanes.count;
+  if (processor.is_gpu) return pays_on_gpu(found, lanes) ? 1 : lanes.count;
   int64_t size = std::clamp<int64_t>(
       std::max(kGroupBytes / found.lane_bytes, found.has_matmul ? kMatmulRows : 1), 1, lanes.count);
   while (lanes.count % size != 0) --size;
-  if (found.ops > kMaxOps || found.has_stored_constant) return lanes.count;
   if (lanes.is_masked) return size;
   // Lanes that take the same steps gain only threads, which large kernels have anyway. Every group
   // repeats what the lanes have in common.
@@ -197,7 +206,7 @@ mlir::LogicalResult split_lanes(mlir::ModuleOp module, const Options& options) {
   while (!pending.empty()) {
     WhileOp loop = pending.pop_back_val();
     const std::optional<Lanes> lanes = find_lanes(loop);
-    const int64_t size = lanes ? group_size(loop, *lanes) : 0;
+    const int64_t size = lanes ? group_size(loop, *lanes, Processor::of(options)) : 0;
     lanes&& size < lanes->count ? Splitter(loop, *lanes, size).run(symbols)
                                 : add_outermost_loops(loop);
   }

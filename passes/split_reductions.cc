@@ -5,6 +5,7 @@
 
 #include "weft/passes/access.h"
 #include "weft/passes/passes.h"
+#include "weft/passes/processor.h"
 
 namespace weft {
 namespace {
@@ -14,29 +15,64 @@ using mlir::Value;
 constexpr int64_t kMinElements = 1 << 16;
 constexpr int64_t kMinBlocks = 4;
 
-// The number of blocks, or zero to leave the reduction whole.
-int64_t block_count(const ReduceLayout& layout) {
-  // Partial results are written and read once more, so they must stay small beside the input.
-  constexpr int64_t kMinBlockLength = 16, kMaxPartials = 1 << 17;
-  // In a very long sum, more blocks also keep the rounding error down.
-  const int64_t wanted = std::max<int64_t>(16, layout.reduced >> 16);
-  const int64_t most = std::min({wanted, layout.reduced / kMinBlockLength,
-                                 kMaxPartials / (layout.leading * layout.trailing)});
-  for (int64_t blocks = most; blocks >= kMinBlocks; --blocks) {
-    if (layout.reduced % blocks == 0) return blocks;
+// Zero if there is no divisor that is worth it.
+int64_t largest_divisor(int64_t length, int64_t most, int64_t least = kMinBlocks) {
+  for (int64_t blocks = most; blocks >= least; --blocks) {
+    if (length % blocks == 0) return blocks;
   }
   return 0;
 }
 
-void split(stablehlo::ReduceOp op) {
+// Partial results are written and read once more, so they must stay small beside the input.
+constexpr int64_t kMinBlockLength = 16;
+
+int64_t blocks_for_cpu(const ReduceLayout& layout) {
+  constexpr int64_t kMaxPartials = 1 << 17;
+  if (layout.leading >= kMinBlocks) return 0;
+  // In a very long sum, more blocks also keep the rounding error down.
+  const int64_t wanted = std::max<int64_t>(16, layout.reduced >> 16);
+  return largest_divisor(layout.reduced,
+                         std::min({wanted, layout.reduced / kMinBlockLength,
+                                   kMaxPartials / (layout.leading * layout.trailing)}));
+}
+
+// A block of threads shares a line, and a single thread sums a column.
+int64_t blocks_for_gpu(const ReduceLayout& layout) {
+  constexpr int64_t kLines = 1024, kMinLineLength = 4096, kColumns = 1 << 18;
+  if (layout.trailing == 1)
+    return largest_divisor(layout.reduced,
+                           std::min(kLines / layout.leading, layout.reduced / kMinLineLength));
+  return largest_divisor(layout.reduced,
+                         std::min({kLines / 2, kColumns / (layout.leading * layout.trailing),
+                                   layout.reduced / kMinBlockLength}));
+}
+
+// One block takes all the rows that add to one matrix, so a GPU needs many matrices.
+void split_depth(stablehlo::DotGeneralOp op) {
+  constexpr int64_t kMatrices = 256, kMinDepth = 64;
+  const MatmulLayout layout(op);
+  if (layout.is_large || !layout.accumulates()) return;
+  const int64_t parts =
+      largest_divisor(layout.k, std::min(kMatrices / layout.batch, layout.k / kMinDepth), 2);
+  if (parts == 0) return;
+  ir::Builder b(op);
+  const ir::DimsRef batch = shape_of(op).drop_back(2);
+  const auto cut = [&](Value x) {
+    return b.reshape(x, ir::join(batch, {parts, layout.k / parts, shape_of(x).back()}));
+  };
+  const int64_t rank = batch.size() + 1;
+  const Value partials = b.dot_general(cut(op.getLhs()), cut(op.getRhs()), ir::dim_range(0, rank),
+                                       ir::dim_range(0, rank), {rank}, {rank});
+  op.getResult().replaceAllUsesWith(b.sum(partials, {rank - 1}));
+  op.erase();
+}
+
+void split(stablehlo::ReduceOp op, bool is_gpu) {
   const ReduceLayout layout(op);
   const std::optional<ir::Combiner> combiner = commutative_combiner(op);
   const Value input = op.getInputs()[0];
-  if (!combiner || !layout.is_one_block || layout.leading >= kMinBlocks ||
-      element_count(input) < kMinElements) {
-    return;
-  }
-  const int64_t blocks = block_count(layout);
+  if (!combiner || !layout.is_one_block || element_count(input) < kMinElements) return;
+  const int64_t blocks = is_gpu ? blocks_for_gpu(layout) : blocks_for_cpu(layout);
   if (blocks == 0) return;
   ir::Builder b(op);
   const Value partials =
@@ -51,8 +87,10 @@ void split(stablehlo::ReduceOp op) {
 
 }  // namespace
 
-mlir::LogicalResult split_reductions(mlir::ModuleOp module, const Options&) {
-  module.walk(split);
+mlir::LogicalResult split_reductions(mlir::ModuleOp module, const Options& options) {
+  const bool is_gpu = Processor::of(options).is_gpu;
+  module.walk([&](stablehlo::ReduceOp op) { split(op, is_gpu); });
+  if (is_gpu) module.walk(split_depth);
   return mlir::success();
 }
 

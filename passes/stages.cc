@@ -76,6 +76,15 @@ RootTraits::RootTraits(Operation* root, IsInlined is_inlined) {
   work = llvm::SaturatingMultiply<uint64_t>(points, cost) >> 52 ? int64_t{1} << 52 : points * cost;
 }
 
+int64_t independent_tasks(int64_t rows, llvm::ArrayRef<int64_t> groups) {
+  int64_t tasks = rows;
+  for (int64_t count : groups) {
+    if (count % rows != 0 && rows % count != 0) return 0;
+    tasks = std::gcd(tasks, count);
+  }
+  return tasks;
+}
+
 bool is_inlined_in_fusion(Value value) {
   Operation* op = value.getDefiningOp();
   return op != nullptr && !op->hasAttr(kStageAttribute);

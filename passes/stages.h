@@ -48,6 +48,10 @@ struct Stage {
   std::vector<mlir::Operation*> roots;
 };
 
+// Runs of rows that can go to different threads, given the groups of each root. Zero if a row would
+// hold parts of two groups.
+int64_t independent_tasks(int64_t rows, llvm::ArrayRef<int64_t> groups);
+
 // For values within a fusion.
 bool is_inlined_in_fusion(mlir::Value value);
 

@@ -176,7 +176,12 @@ class TriangleFinder {
 
 }  // namespace
 
-std::optional<Triangle> find_triangle(ir::FusionOp fusion) {
+IndexExpr Triangle::needed_columns(IndexSpace& space, const IndexExpr& row, int64_t rows) const {
+  const int64_t row_lines = size / columns / rows;
+  return space.mod(row * row_lines, lines) + (row_lines + offset);
+}
+
+std::optional<Triangle> find_triangle(ir::FusionOp fusion, int64_t rows, int64_t unit) {
   for (SelectOp select : fusion.getBody().getOps<SelectOp>()) {
     const auto sizes =
         llvm::filter_to_vector(shape_of(select), [](int64_t size) { return size != 1; });
@@ -184,6 +189,10 @@ std::optional<Triangle> find_triangle(ir::FusionOp fusion) {
     const int64_t lines = sizes.end()[-2], columns = sizes.back();
     if (const std::optional<int64_t> offset =
             MaskReader().diagonal_of(select.getPred(), lines, columns)) {
+      const int64_t all_lines = element_count(select) / columns, row_lines = all_lines / rows;
+      if (all_lines % rows != 0 || lines % row_lines != 0 || lines == row_lines ||
+          columns % unit != 0)
+        return std::nullopt;
       Triangle triangle;
       std::tie(triangle.size, triangle.lines, triangle.columns, triangle.offset) =
           std::tuple(element_count(select), lines, columns, *offset);

@@ -18,9 +18,16 @@ struct Triangle {
   int64_t offset;  // Line i needs columns up to i + offset.
   // Roots of the masked shape, and those that absorb one.
   llvm::DenseSet<mlir::Operation*> producers, absorbers;
+
+  bool cuts_short(mlir::Operation* root) const {
+    return producers.contains(root) || absorbers.contains(root);
+  }
+  // By the lines of one of the kernel's `rows`. It can exceed the columns that there are.
+  IndexExpr needed_columns(IndexSpace& space, const IndexExpr& row, int64_t rows) const;
 };
 
-std::optional<Triangle> find_triangle(ir::FusionOp fusion);
+// Nothing unless each of `rows` is a part of one matrix, whose lines are whole multiples of `unit`.
+std::optional<Triangle> find_triangle(ir::FusionOp fusion, int64_t rows, int64_t unit);
 
 }  // namespace weft
 

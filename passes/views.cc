@@ -37,6 +37,8 @@ bool is_view(mlir::Operation* op) {
              ir::WindowsOp>(op);
 }
 
+bool is_control_flow(mlir::Operation* op) { return isa<stablehlo::WhileOp, stablehlo::CaseOp>(op); }
+
 mlir::SplatElementsAttr splat_of(mlir::Value tensor) {
   mlir::SplatElementsAttr splat;
   mlir::matchPattern(tensor, mlir::m_Constant(&splat));

@@ -9,14 +9,9 @@ namespace {
 using mlir::Operation;
 using mlir::Value;
 using mlir::ValueRange;
-using stablehlo::CaseOp;
 using stablehlo::WhileOp;
 
-// LLVM's time on one function grows as about the 1.8th power of its size.
-constexpr int64_t kMaxInlinedOps = 3000;
 constexpr size_t kMaxWrittenOutSteps = 128;
-// Four vectors' worth. A larger buffer is indexed by a loop, and has to be in memory anyway.
-constexpr int64_t kMaxRegisterBytes = 256;
 
 Value load_slot(CodeBuilder& b, Value slots, int slot) {
   return b.load(b.advance(slots, b.pointer_type(), slot), b.pointer_type());
@@ -24,17 +19,6 @@ Value load_slot(CodeBuilder& b, Value slots, int slot) {
 
 Value load_predicate(CodeBuilder& b, Value pointer) {
   return b.compare(b.load(pointer, b.integer_type(8)), Relation::ne, 0);
-}
-
-// An index that is out of range takes the last branch.
-Values emit_switch(CodeBuilder& b, Value index, size_t count, llvm::ArrayRef<mlir::Type> results,
-                   llvm::function_ref<Values(size_t)> branch, size_t first = 0) {
-  if (count == 1) return branch(first);
-  const size_t half = count / 2;
-  return b.if_else(
-      b.compare(index, Relation::lt, first + half, Sign::is_unsigned), results,
-      [&] { return emit_switch(b, index, half, results, branch, first); },
-      [&] { return emit_switch(b, index, count - half, results, branch, first + half); });
 }
 
 // Emits loops and conditionals, and calls serial kernels directly. Every other step goes back to
@@ -147,30 +131,25 @@ void define_kernel_for_llvm(CodeBuilder& b, llvm::StringRef name, llvm::ArrayRef
   });
 }
 
-class InlinedCode::Emitter {
+class InlinedCode::Emitter final : FlowEmitter {
  public:
   Emitter(CodeBuilder& b, const InlinedCode& code, const KernelArguments& arguments)
-      : b_(b), code_(code), arguments_(arguments) {}
+      : FlowEmitter(b), code_(code), arguments_(arguments) {}
 
   void emit_loop() {
     run(arguments_.buffers, code_.root_->getResults(), [&] { emit(code_.root_); });
   }
 
   void emit_lanes() {
-    ir::LanesOp lanes = code_.lanes_;
     mlir::Region& body = code_.root_->getRegion(0);
     b_.for_loop(arguments_.begin, arguments_.end, {}, [&](Value task, ValueRange) {
-      const Values homes = llvm::map_to_vector(code_.buffer_ids_, [&](int id) {
-        const auto [space, position, bytes] = code_.buffers_->buffers[id];
+      const Values homes = llvm::map_to_vector(code_.buffer_ids(), [&](int id) {
+        const Buffer& buffer = code_.buffers_->buffers[id];
         const mlir::Type byte = b_.integer_type(8);
-        if (space == Buffer::Space::arena)
-          return b_.advance(arguments_.scratch, byte, code_.kernel_scratch_ + position);
-        const int64_t slot =
-            position + (space == Buffer::Space::result ? lanes->getNumOperands() : 0);
-        const bool is_shared =
-            space == Buffer::Space::argument && position >= lanes.getMapped().size();
-        return is_shared ? arguments_.buffers[slot]
-                         : b_.advance(arguments_.buffers[slot], byte, b_.mul(task, bytes));
+        if (buffer.space == Buffer::Space::arena)
+          return b_.advance(arguments_.scratch, byte, code_.kernel_scratch_ + buffer.position);
+        const auto [slot, stride] = LanesSlot(code_.lanes_, buffer);
+        return b_.advance(arguments_.buffers[slot], byte, b_.mul(task, stride));
       });
       run(homes, ir::returned_by(body), [&] { emit(body); });
       return Values();
@@ -182,7 +161,7 @@ class InlinedCode::Emitter {
   // dead.
   void run(ValueRange homes, ValueRange results, llvm::function_ref<void()> body) {
     llvm::DenseMap<int, Value> moved;
-    for (auto [id, home] : llvm::zip(code_.buffer_ids_, homes)) {
+    for (auto [id, home] : llvm::zip(code_.buffer_ids(), homes)) {
       const int64_t bytes = code_.buffers_->buffers[id].bytes;
       pointers_[id] = home;
       if (bytes > kMaxRegisterBytes || bytes == 0) continue;
@@ -198,37 +177,23 @@ class InlinedCode::Emitter {
 
   Value pointer_of(Value tensor) const { return pointers_.at(code_.buffers_->buffer_of(tensor)); }
 
-  Values emit(mlir::Region& region) {
-    for (Operation& op : region.front()) emit(&op);
-    return {};
+  void emit_kernel(ir::FusionOp fusion) override {
+    const KernelPlan& plan = code_.kernels_.at(fusion);
+    KernelArguments arguments{
+        .begin = b_.index(0), .end = b_.index(plan.tasks), .scratch = arguments_.scratch};
+    for (Value operand : fusion->getOperands()) arguments.buffers.push_back(pointer_of(operand));
+    for (Value result : fusion->getResults()) arguments.buffers.push_back(pointer_of(result));
+    weft::emit_kernel(b_, plan, arguments);
   }
 
-  void emit(Operation* op) {
-    if (isa<ir::FusionOp>(op)) {
-      const KernelPlan& plan = code_.kernels_.at(op);
-      KernelArguments arguments{
-          .begin = b_.index(0), .end = b_.index(plan.tasks), .scratch = arguments_.scratch};
-      for (Value operand : op->getOperands()) arguments.buffers.push_back(pointer_of(operand));
-      for (Value result : op->getResults()) arguments.buffers.push_back(pointer_of(result));
-      emit_kernel(b_, plan, arguments);
-    } else if (auto copy = dyn_cast<ir::CopyOp>(op)) {
-      b_.copy_bytes(pointer_of(copy), pointer_of(copy.getOperand()), byte_size(copy));
-    } else if (auto loop = dyn_cast<WhileOp>(op)) {
-      b_.while_loop(
-          {},
-          [&](ValueRange) {
-            emit(loop.getCond());
-            return load_predicate(b_, pointer_of(ir::returned_by(loop.getCond())[0]));
-          },
-          [&](ValueRange) { return emit(loop.getBody()); });
-    } else if (auto choice = dyn_cast<CaseOp>(op)) {
-      emit_switch(b_, b_.load(pointer_of(choice.getIndex()), b_.integer_type(32)),
-                  op->getNumRegions(), {},
-                  [&](size_t branch) { return emit(op->getRegion(branch)); });
-    }
+  void emit_copy(Value to, Value from) override {
+    b_.copy_bytes(pointer_of(to), pointer_of(from), byte_size(to));
   }
 
-  CodeBuilder& b_;
+  Value load_selector(Value tensor, int bits) override {
+    return b_.load(pointer_of(tensor), b_.integer_type(bits));
+  }
+
   const InlinedCode& code_;
   const KernelArguments& arguments_;
   llvm::DenseMap<int, Value> pointers_;
@@ -236,29 +201,20 @@ class InlinedCode::Emitter {
 
 InlinedCode::InlinedCode(Operation* root, const BufferPlan& buffers, const Target& target,
                          const Options& options)
-    : root_(root), buffers_(&buffers) {
-  root->walk<mlir::WalkOrder::PreOrder>([&](Operation* op) {
-    for (Value operand : op->getOperands()) buffer_ids_.insert(buffers.buffer_of(operand));
-    for (Value result : op->getResults()) buffer_ids_.insert(buffers.buffer_of(result));
-    auto fusion = dyn_cast<ir::FusionOp>(op);
-    if (!fusion) return mlir::WalkResult::advance();
-    const KernelPlan& plan = kernels_.try_emplace(op, fusion, target, options).first->second;
+    : root_(root), buffers_(&buffers), contents_(root, buffers) {
+  for (ir::FusionOp fusion : contents_.kernels) {
+    const KernelPlan& plan = kernels_.try_emplace(fusion, fusion, target, options).first->second;
     kernel_scratch_ =
-        std::max<int64_t>(kernel_scratch_, llvm::alignTo(plan.scratch_bytes, kAlignment));
-    size_ += fusion.getBody().front().getOperations().size();
-    return mlir::WalkResult::skip();
-  });
+        std::max<int64_t>(kernel_scratch_, llvm::alignTo(plan.scratch.bytes, kAlignment));
+  }
 }
 
 std::optional<InlinedCode> InlinedCode::of_loop(WhileOp loop, const BufferPlan& buffers,
                                                 const Target& target, const Options& options) {
-  const auto interrupt = [](ir::LanesOp) { return mlir::WalkResult::interrupt(); };
-  if (!mlir::isMemoryEffectFree(loop) || loop->walk(interrupt).wasInterrupted())
-    return std::nullopt;
   InlinedCode code(loop, buffers, target, options);
   const bool is_serial =
       llvm::all_of(code.kernels_, [](const auto& kernel) { return kernel.second.tasks == 1; });
-  return is_serial && code.size_ <= kMaxInlinedOps ? std::optional(std::move(code)) : std::nullopt;
+  return is_serial && code.contents_.can_be_inlined ? std::optional(std::move(code)) : std::nullopt;
 }
 
 InlinedCode InlinedCode::of_lanes(ir::LanesOp lanes, const BufferPlan& buffers,

@@ -4,7 +4,7 @@
 #define WEFT_BACKENDS_CPU_CONTROL_FLOW_H_
 
 #include "weft/backends/cpu/kernel_emitter.h"
-#include "weft/passes/buffers.h"
+#include "weft/backends/emit/inlined_flow.h"
 
 namespace weft {
 
@@ -32,9 +32,11 @@ class InlinedCode {
 
   void emit(CodeBuilder& b, const KernelArguments& arguments) const;
 
-  llvm::ArrayRef<int> buffer_ids() const { return buffer_ids_.getArrayRef(); }  // A loop's slots.
+  llvm::ArrayRef<int> buffer_ids() const {
+    return contents_.buffer_ids.getArrayRef();
+  }  // A loop's slots.
   int64_t scratch_bytes() const { return kernel_scratch_ + (lanes_ ? buffers_->arena_bytes : 0); }
-  int64_t size() const { return size_; }  // In ops.
+  int64_t size() const { return contents_.ops; }  // In ops.
 
  private:
   class Emitter;
@@ -45,10 +47,9 @@ class InlinedCode {
   mlir::Operation* root_;
   ir::LanesOp lanes_;
   const BufferPlan* buffers_;
-  llvm::SetVector<int> buffer_ids_;
+  FlowContents contents_;
   std::map<mlir::Operation*, KernelPlan> kernels_;
   int64_t kernel_scratch_ = 0;
-  int64_t size_ = 0;
 };
 
 // Defines the function that takes a program's steps.

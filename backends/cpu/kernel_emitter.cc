@@ -6,16 +6,13 @@
 #include "weft/backends/cpu/matmul.h"
 #include "weft/backends/cpu/reduce.h"
 #include "weft/backends/cpu/scatter_sort.h"
-#include "weft/backends/cpu/vector_math.h"
+#include "weft/backends/emit/vector_math.h"
 
 namespace weft {
 namespace {
 
 using mlir::Operation;
 using mlir::Value;
-
-// LLVM keeps stack memory of this size in registers, when its indices are constant.
-constexpr int64_t kMaxStackBytes = 256;
 
 // Written out element by element, a concatenation or a pad is resolved at compile time.
 bool is_worth_unrolling(const KernelPlan& plan, int64_t count) {
@@ -45,7 +42,7 @@ void for_each_position(const KernelContext& k, const Stage& stage, int64_t width
       return k.nest.repeat(count, [&](const IndexExpr& i) { body(first + i); }, count);
     }
     // Without a loop, a small buffer's indices are constants, and it can live in registers.
-    if (width > 1 && k.plan.rows == 1 && count * sizeof(float) <= kMaxStackBytes / 2) {
+    if (width > 1 && k.plan.rows == 1 && count * sizeof(float) <= kMaxRegisterBytes / 2) {
       return k.nest.repeat(
           count / run, [&](const IndexExpr& outer) { body(outer * run + k.nest.lanes(run)); },
           /*unroll=*/4);
@@ -81,26 +78,13 @@ void emit_loop(const KernelContext& k, const Stage& stage) {
                     [&](const IndexExpr& position) { emit_position(k, stage, position); });
 }
 
-void emit_update(const KernelContext& k, stablehlo::DynamicUpdateSliceOp op,
-                 const IndexExpr& position) {
-  const Value update = op.getUpdate();
-  Index index = k.index_of(update, position);
-  const Value element = k.elements.element(update, index);
-  for (auto [d, start] : llvm::enumerate(op.getStartIndices())) {
-    index[d] = index[d] + k.elements.clamped(start, {}, shape_of(op)[d] - shape_of(update)[d]);
-  }
-  k.elements.store(op, IndexSpace::linearize(index, shape_of(op)), element);
-}
-
 void find_live_columns(KernelContext& k) {
   const Triangle& triangle = *k.plan.triangle;
-  const int64_t lines = triangle.size / triangle.columns / k.plan.rows,
-                unit = k.plan.target.width(4);
+  const int64_t unit = k.plan.target.width(4);
   // An accumulating matmul takes the columns a tile at a time, and may overshoot.
   const bool overshoots =
       llvm::any_of(k.plan.stages, [](const Stage& stage) { return stage.groups > 0; });
-  const IndexExpr needed =
-      k.nest.space().mod(k.row * lines, triangle.lines) + (lines + triangle.offset);
+  const IndexExpr needed = triangle.needed_columns(k.nest.space(), k.row, k.plan.rows);
   const IndexExpr live =
       k.nest.space().floor_div(needed + (overshoots ? kMaxTileRows - 1 : 0) + (unit - 1), unit) *
       unit;
@@ -113,12 +97,12 @@ void emit_row(KernelContext k) {
   for (const Stage& stage : k.plan.stages) {
     for (Operation* root : stage.roots) {
       for (Value result : root->getResults()) {
-        const auto offset = k.plan.scratch_offsets.find(result);
-        if (offset == k.plan.scratch_offsets.end()) continue;
+        const auto offset = k.plan.scratch.offsets.find(result);
+        if (offset == k.plan.scratch.offsets.end()) continue;
         const int64_t bytes = byte_size(result) / k.plan.rows,
                       size = element_count(result) / k.plan.rows;
         const Value pointer =
-            bytes <= kMaxStackBytes
+            bytes <= kMaxRegisterBytes
                 ? k.b.allocate_on_stack(bytes)
                 : k.b.advance(k.arguments.scratch, k.b.integer_type(8), offset->second);
         k.elements.place(result, {pointer, k.row * size, size});
@@ -135,39 +119,14 @@ void emit_row(KernelContext k) {
 
 }  // namespace
 
-void emit_position(const KernelContext& k, const Stage& stage, const IndexExpr& position) {
-  if (auto update = dyn_cast<stablehlo::DynamicUpdateSliceOp>(stage.roots[0]))
-    return emit_update(k, update, position);
-  // Every load comes before every store, since a result may take the place of an operand.
-  llvm::SmallVector<std::pair<Value, Value>> produced;
-  for (Operation* root : stage.roots) {
-    const Index index = k.index_of(root->getResult(0), position);
-    auto reduce = dyn_cast<stablehlo::ReduceOp>(root);
-    const Values elements =
-        reduce ? reduce_in_order(k, reduce, index) : Values{k.elements.compute(root, index)};
-    for (auto [result, element] : llvm::zip(root->getResults(), elements)) {
-      k.elements.remember(result, position, element);
-      produced.emplace_back(result, element);
-    }
-  }
-  for (auto [result, element] : produced) k.produce(result, position, element);
-}
-
-void KernelContext::produce(Value result, const IndexExpr& position, Value element) const {
-  if (elements.is_placed(result)) elements.store(result, position, element);
-}
-
 void emit_kernel(CodeBuilder& b, const KernelPlan& plan, const KernelArguments& arguments) {
   LoopNest nest(b);
   ElementEmitter elements(nest, emit_vector_math);
-  mlir::Region& body = plan.fusion->getRegion(0);
-  Values tensors(body.getArguments());
-  llvm::append_range(tensors, ir::returned_by(body));
-  for (auto [tensor, pointer] : llvm::zip(tensors, arguments.buffers)) {
+  for (auto [tensor, pointer] : llvm::zip(boundary_of(plan.fusion), arguments.buffers)) {
     elements.place(tensor, {pointer, 0, element_count(tensor)});
   }
   const auto row = [&](const IndexExpr& number) {
-    emit_row({plan, arguments, b, nest, elements, number});
+    emit_row({{b, nest, elements}, plan, arguments, number});
   };
   if (plan.tasks == 1 || plan.rows == 1) return nest.repeat(plan.rows, row);
   const int64_t rows_per_task = plan.rows / plan.tasks;

@@ -1,7 +1,5 @@
 #include "weft/backends/cpu/kernel_plan.h"
 
-#include <numeric>
-
 #include "weft/backends/cpu/large_matmul.h"
 #include "weft/runtime/memory.h"
 #include "weft/runtime/optimizations.h"
@@ -10,7 +8,6 @@ namespace weft {
 namespace {
 
 using mlir::Operation;
-using mlir::Value;
 
 // Rows this long hide the latency between stages, and a few of them still fit the first-level
 // cache.
@@ -19,58 +16,6 @@ constexpr int64_t kRowElements = 2048;
 constexpr int64_t kMatmulRows = 32;
 constexpr int64_t kMaxScratchBytes = 768 << 10;
 constexpr int64_t kMinTasks = 8;
-
-llvm::SmallVector<int64_t> divisors_descending(int64_t n) {
-  llvm::SmallVector<int64_t> large, small;
-  for (int64_t d = 1; d * d <= n; ++d) {
-    if (n % d != 0) continue;
-    large.push_back(n / d);
-    if (d * d != n) small.push_back(d);
-  }
-  large.append(small.rbegin(), small.rend());
-  return large;
-}
-
-// For each root's value that must wait in scratch memory, the last stage to read it.
-llvm::DenseMap<Value, size_t> last_readers(const KernelPlan& plan) {
-  llvm::DenseMap<Value, size_t> last;
-  for (auto [number, stage] : llvm::enumerate(plan.stages)) {
-    for (Operation* root : stage.roots) {
-      for_each_leaf(root, is_inlined_in_fusion, [&](Value leaf, Access) {
-        if (leaf.getDefiningOp() && !llvm::is_contained(stage.roots, leaf.getDefiningOp()))
-          last[leaf] = number;
-      });
-    }
-  }
-  for (Value result : ir::returned_by(plan.fusion->getRegion(0))) last.erase(result);
-  return last;
-}
-
-// A value takes over the memory of one of its size that has been read for the last time.
-void lay_out_scratch(KernelPlan& plan, const llvm::DenseMap<Value, size_t>& last_readers) {
-  struct Slot {
-    int64_t offset, bytes;
-    size_t last_reader;
-  };
-  llvm::SmallVector<Slot> slots;
-  plan.scratch_bytes = 0;
-  for (auto [number, stage] : llvm::enumerate(plan.stages)) {
-    for (Operation* root : stage.roots) {
-      for (Value value : root->getResults()) {
-        if (!last_readers.contains(value)) continue;
-        const int64_t bytes = llvm::alignTo(byte_size(value) / plan.rows, kAlignment);
-        Slot* slot = llvm::find_if(
-            slots, [&](Slot s) { return s.bytes == bytes && s.last_reader < number; });
-        if (slot == slots.end()) {
-          slot = &slots.emplace_back(
-              Slot{std::exchange(plan.scratch_bytes, plan.scratch_bytes + bytes), bytes});
-        }
-        slot->last_reader = last_readers.at(value);
-        plan.scratch_offsets[value] = slot->offset;
-      }
-    }
-  }
-}
 
 bool are_rows_long_enough(const KernelPlan& plan) {
   int64_t longest = 0;
@@ -114,49 +59,24 @@ void choose_rows(KernelPlan& plan) {
       return;
     }
   }
-  const auto tasks_for = [&](int64_t rows) {
-    int64_t tasks = rows;
-    for (const Stage& stage : plan.stages) {
-      if (stage.groups == 0) continue;
-      if (stage.groups % rows != 0 && rows % stage.groups != 0) return int64_t{0};
-      tasks = std::gcd(tasks, stage.groups);
-    }
-    return tasks;
-  };
-  const llvm::DenseMap<Value, size_t> stored = last_readers(plan);
+  const auto tasks_for = [&](int64_t rows) { return independent_tasks(rows, plan.stages); };
+  const ScratchPlanner scratch(plan.fusion, plan.stages, kAlignment);
   int64_t best = most;
   for (int64_t rows : divisors_descending(most)) {
     if (tasks_for(rows) == 0) continue;
     plan.rows = rows;
-    lay_out_scratch(plan, stored);
-    if (rows < most && plan.scratch_bytes > kMaxScratchBytes) break;
+    plan.scratch = scratch.lay_out(plan.rows);
+    if (rows < most && plan.scratch.bytes > kMaxScratchBytes) break;
     if (is_parallel && tasks_for(rows) < std::min(kMinTasks, tasks_for(most))) continue;
     best = rows;
     if (are_rows_long_enough(plan)) break;
   }
   plan.rows = best;
   plan.tasks = is_parallel ? tasks_for(best) : 1;
-  lay_out_scratch(plan, stored);
-}
-
-std::optional<Triangle> usable_triangle(const KernelPlan& plan) {
-  std::optional<Triangle> triangle = find_triangle(plan.fusion);
-  if (!triangle) return triangle;
-  const int64_t all_lines = triangle->size / triangle->columns;
-  const bool fits = all_lines % plan.rows == 0 && triangle->lines % (all_lines / plan.rows) == 0 &&
-                    triangle->lines > all_lines / plan.rows &&
-                    triangle->columns % plan.target.width(4) == 0;
-  return fits ? triangle : std::nullopt;
+  plan.scratch = scratch.lay_out(plan.rows);
 }
 
 }  // namespace
-
-int64_t contiguous_run(const Stage& stage) {
-  int64_t run = 0;
-  for (Operation* root : stage.roots)
-    run = std::gcd(run, contiguous_run(root, is_inlined_in_fusion));
-  return run;
-}
 
 KernelPlan::KernelPlan(ir::FusionOp fusion, const Target& target, const Options& options)
     : fusion(fusion), target(target), options(options), stages(stages_of(fusion)) {
@@ -168,11 +88,11 @@ KernelPlan::KernelPlan(ir::FusionOp fusion, const Target& target, const Options&
     const int64_t length = shape_of(sort.getResult(0))[sort.axis()];
     rows = stages[0].rows / length;
     tasks = work >= kParallelWork ? rows : 1;
-    scratch_bytes = 2 * length * sizeof(int64_t);
+    scratch.bytes = 2 * length * sizeof(int64_t);
   } else if (stages[0].kind != StageKind::scatter) {
     choose_rows(*this);
     if (is_enabled(options, "causal") && target.has_explicit_vectors)
-      triangle = usable_triangle(*this);
+      triangle = find_triangle(fusion, rows, target.width(4));
   }
 }
 

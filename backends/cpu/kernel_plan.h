@@ -6,6 +6,7 @@
 #define WEFT_BACKENDS_CPU_KERNEL_PLAN_H_
 
 #include "weft/backends/cpu/target.h"
+#include "weft/backends/emit/rows.h"
 #include "weft/passes/triangle.h"
 #include "weft/runtime/options.h"
 
@@ -25,15 +26,10 @@ struct KernelPlan {
   int64_t rows = 1;
   // Each task is a run of rows. With one row and several tasks, each is a part of the only loop.
   int64_t tasks = 1;
-  // One row of each value that a later stage reads, and that is no result.
-  llvm::DenseMap<mlir::Value, int64_t> scratch_offsets;
-  int64_t scratch_bytes = 0;
+  ScratchLayout scratch;
   // If a row of the kernel is a part of a masked matrix, and the stages can stop at its diagonal.
   std::optional<Triangle> triangle;
 };
-
-// The length of a stage's innermost loop, over all rows.
-int64_t contiguous_run(const Stage& stage);
 
 }  // namespace weft
 

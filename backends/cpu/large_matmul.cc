@@ -100,7 +100,7 @@ Matrix locate_matrix(const KernelContext& k, DotGeneralOp op, int position,
   const int i = k.nest.space().add_variable({0, shape_of(operand).end()[-2] - 1});
   const int j = k.nest.space().add_variable({0, shape_of(operand).back() - 1});
   const auto [buffer, at] = k.elements.locate(
-      operand, matrix_index(k, operand, batch, IndexExpr::of_atom(i), IndexExpr::of_atom(j)));
+      operand, k.matrix_index(operand, batch, IndexExpr::of_atom(i), IndexExpr::of_atom(j)));
   Matrix matrix{k.elements.pointer_to(buffer, at.without(i).without(j)), at.coefficient_of(i),
                 at.coefficient_of(j)};
   if (position == 0 && MatmulLayout(op).lhs_transposed) std::swap(matrix.down, matrix.across);
@@ -413,7 +413,7 @@ void plan_large_matmul(KernelPlan& plan) {
   const Blocking blocking(layout, plan.target, plan.options);
   plan.rows = blocking.tasks(layout);
   plan.tasks = plan.work >= kParallelWork ? plan.rows : 1;
-  plan.scratch_bytes = sizeof(float) * (blocking.panel_floats() + blocking.sum_floats() +
+  plan.scratch.bytes = sizeof(float) * (blocking.panel_floats() + blocking.sum_floats() +
                                         blocking.block_tiles * blocking.packed_tile());
 }
 

@@ -77,20 +77,11 @@ class TileEmitter {
       totals.push_back(depth_ < layout_.k ? k_.elements.load(op_, position(i))
                                           : k_.b.splat(zero_, k_.nest.width_of(columns)));
     }
-    const auto step = [&](const IndexExpr& at, Values now) {
-      const Value lhs = op_.getLhs(), rhs = op_.getRhs();
-      const Value right = k_.elements.element(rhs, matrix_index(k_, rhs, batch_, at, columns));
-      for (auto [i, total] : llvm::enumerate(now)) {
-        const Index index = layout_.lhs_transposed ? matrix_index(k_, lhs, batch_, at, top + i)
-                                                   : matrix_index(k_, lhs, batch_, top + i, at);
-        total = k_.b.fma(k_.elements.element(lhs, index), right, total);
-      }
-      return now;
-    };
     const int64_t unroll = std::gcd<int64_t>(depth_, depth_ <= 4 ? depth_ : 2);
     const auto steps = [&](const IndexExpr& i, ValueRange before) {
       Values now(before);
-      for (int64_t j = 0; j < unroll; ++j) now = step(first_step_ + i * unroll + j, now);
+      for (int64_t j = 0; j < unroll; ++j)
+        now = multiply_add(k_, op_, batch_, top, columns, first_step_ + i * unroll + j, now);
       return now;
     };
     totals = absorbs_ && !layout_.lhs_transposed ? k_.for_live_vectors(unroll, totals, steps)
@@ -108,13 +99,6 @@ class TileEmitter {
 };
 
 }  // namespace
-
-Index matrix_index(const KernelContext& k, Value matrix, const IndexExpr& batch,
-                   const IndexExpr& row, const IndexExpr& column) {
-  Index index = k.nest.space().delinearize(batch, shape_of(matrix).drop_back(2));
-  index.insert(index.end(), {row, column});
-  return index;
-}
 
 Values transpose_square(CodeBuilder& b, Values lines) {
   // Within 16-byte parts, then between them: the shuffles that vector units have.

@@ -11,10 +11,6 @@ inline constexpr int64_t kMaxTileRows = 12;
 // A small matmul of any type, as one stage among others. It reads its operands where they are.
 void emit_matmul(const KernelContext& k, const Stage& stage);
 
-// An index into [batch..., rows, columns].
-Index matrix_index(const KernelContext& k, mlir::Value matrix, const IndexExpr& batch,
-                   const IndexExpr& row, const IndexExpr& column);
-
 // Takes as many vectors as each has lanes, a power of two from four up.
 Values transpose_square(CodeBuilder& b, Values lines);
 

@@ -27,10 +27,14 @@ Type widened(Type scalar, int64_t width) {
   return width == 1 ? scalar : mlir::VectorType::get({width}, scalar);
 }
 
+llvm_ir::LLVMFuncOp find_function(mlir::Operation* module, llvm::StringRef name) {
+  return cast_if_present<llvm_ir::LLVMFuncOp>(mlir::SymbolTable::lookupSymbolIn(module, name));
+}
+
 bool holds_floats(Value x) { return isa<mlir::FloatType>(scalar_type_of(x)); }
 
-// Buffers promise the alignment of an element, and no more.
-unsigned alignment_of(Type element) {
+unsigned alignment_of(Type element, int known = 0) {
+  if (known > 0) return known;
   return element.isIntOrFloat() ? element.getIntOrFloatBitWidth() / 8 : sizeof(void*);
 }
 
@@ -57,10 +61,10 @@ Type CodeBuilder::pointer_type() { return llvm_ir::LLVMPointerType::get(builder_
 
 void CodeBuilder::define_function(llvm::StringRef name, llvm::ArrayRef<Type> arguments, Type result,
                                   llvm::function_ref<Value(ValueRange)> body) {
-  append_to(module_.getBody());
+  append_to(top_level());
   if (!result) result = llvm_ir::LLVMVoidType::get(builder_.getContext());
   // A caller that was defined earlier has declared it.
-  auto function = module_.lookupSymbol<llvm_ir::LLVMFuncOp>(name);
+  auto function = find_function(module_, name);
   if (!function)
     function = create<llvm_ir::LLVMFuncOp>(name, llvm_ir::LLVMFunctionType::get(result, arguments));
   function.setNoUnwind(true);
@@ -84,10 +88,10 @@ void CodeBuilder::mark_pointers_distinct() {
 }
 
 Value CodeBuilder::call(llvm::StringRef name, ValueRange arguments, Type result) {
-  auto callee = module_.lookupSymbol<llvm_ir::LLVMFuncOp>(name);
+  auto callee = find_function(module_, name);
   if (!callee) {
     const mlir::OpBuilder::InsertionGuard guard(builder_);
-    builder_.setInsertionPointToStart(module_.getBody());
+    builder_.setInsertionPointToStart(top_level());
     const Type returned = result ? result : llvm_ir::LLVMVoidType::get(builder_.getContext());
     callee = create<llvm_ir::LLVMFuncOp>(
         name, llvm_ir::LLVMFunctionType::get(returned, llvm::to_vector(arguments.getTypes())));
@@ -120,7 +124,7 @@ Values CodeBuilder::fill_block(mlir::Block* block, llvm::function_ref<Values()> 
 Values CodeBuilder::for_loop(Arg begin, Arg end, ValueRange inits,
                              llvm::function_ref<Values(Value, ValueRange)> body) {
   mlir::Block* parent = block();
-  const Values bounds = {index(begin), index(end), index(1)};
+  const Values bounds = unify({begin, end, 1});
   builder_.clearInsertionPoint();
   auto loop = create<scf::ForOp>(bounds[0], bounds[1], bounds[2], inits,
                                  [](mlir::OpBuilder&, mlir::Location, Value, ValueRange) {});
@@ -340,9 +344,9 @@ Value CodeBuilder::advance(Value pointer, Type element, Arg count) {
                                 offset);
 }
 
-Value CodeBuilder::load(Value pointer, Type element, int64_t width, Value mask) {
+Value CodeBuilder::load(Value pointer, Type element, int64_t width, Value mask, int alignment) {
   const Type type = widened(element, width);
-  if (!mask) return create<llvm_ir::LoadOp>(type, pointer, alignment_of(element));
+  if (!mask) return create<llvm_ir::LoadOp>(type, pointer, alignment_of(element, alignment));
   return create<llvm_ir::MaskedLoadOp>(type, pointer, mask, splat(constant(element, 0), width),
                                        alignment_of(element));
 }
@@ -355,8 +359,8 @@ Value CodeBuilder::gather(Value pointers, Type element, Value mask) {
                                         alignment_of(element));
 }
 
-void CodeBuilder::store(Value value, Value pointer) {
-  create<llvm_ir::StoreOp>(value, pointer, alignment_of(scalar_type_of(value)));
+void CodeBuilder::store(Value value, Value pointer, int alignment) {
+  create<llvm_ir::StoreOp>(value, pointer, alignment_of(scalar_type_of(value), alignment));
 }
 
 void CodeBuilder::copy_bytes(Value to, Value from, int64_t bytes) {

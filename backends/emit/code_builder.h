@@ -54,7 +54,8 @@ class CodeBuilder {
   using ValueRange = mlir::ValueRange;
 
   static void load_dialects(mlir::MLIRContext& context);
-  explicit CodeBuilder(mlir::ModuleOp module) : module_(module), builder_(module.getContext()) {}
+  // `module` is a builtin.module or a gpu.module.
+  explicit CodeBuilder(mlir::Operation* module) : module_(module), builder_(module->getContext()) {}
 
   Type integer_type(int bits) { return builder_.getIntegerType(bits); }
   Type float_type(int bits) { return bits == 64 ? builder_.getF64Type() : builder_.getF32Type(); }
@@ -73,6 +74,7 @@ class CodeBuilder {
   mlir::Block* block() const { return builder_.getBlock(); }
   void append_to(mlir::Block* block) { builder_.setInsertionPointToEnd(block); }
 
+  // The counter has the type of the bounds.
   Values for_loop(Arg begin, Arg end, ValueRange inits,
                   llvm::function_ref<Values(Value counter, ValueRange carries)> body);
   Values while_loop(ValueRange inits, llvm::function_ref<Value(ValueRange)> condition,
@@ -110,6 +112,8 @@ class CodeBuilder {
   Value shift_right(Arg a, Arg count, Sign sign);
 
   Value compare(Arg a, Relation relation, Arg b, Sign sign = Sign::is_signed);
+  // Null stands for true.
+  Value both(Value x, Value y) { return x && y ? bit_and(x, y) : x ? x : y; }
   Value select(Value condition, Arg if_true, Arg if_false);
 
   // Changes the number's type. Float to integer saturates, and takes NaN to zero.
@@ -125,10 +129,10 @@ class CodeBuilder {
   Value allocate_on_stack(int64_t bytes);
   // `pointer` moved by a count of elements; a vector of counts gives a vector of pointers.
   Value advance(Value pointer, Type element, Arg count);
-  // Lanes that are off in `mask` touch no memory.
-  Value load(Value pointer, Type element, int64_t width = 1, Value mask = {});
+  // Lanes that are off in `mask` touch no memory. An alignment of zero is that of an element.
+  Value load(Value pointer, Type element, int64_t width = 1, Value mask = {}, int alignment = 0);
   Value gather(Value pointers, Type element, Value mask = {});
-  void store(Value value, Value pointer);
+  void store(Value value, Value pointer, int alignment = 0);
   void copy_bytes(Value to, Value from, int64_t bytes);
   // Asks for a line to be brought near, but not into the first-level cache. Any address will do.
   void prefetch(Value pointer);
@@ -139,9 +143,10 @@ class CodeBuilder {
   Value arithmetic(Arg a, Arg b, Sign sign = Sign::is_signed);
   template <typename Op, typename... Args>
   Op create(Args&&... args);
+  mlir::Block* top_level() const { return &module_->getRegion(0).front(); }
   Values fill_block(mlir::Block* block, llvm::function_ref<Values()> body);
 
-  mlir::ModuleOp module_;
+  mlir::Operation* module_;
   mlir::OpBuilder builder_;
   mlir::Block* entry_ = nullptr;
   llvm::DenseMap<mlir::Attribute, Value> constants_;

@@ -1,5 +1,7 @@
 #include "weft/backends/emit/element_emitter.h"
 
+#include <numeric>
+
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace weft {
@@ -11,9 +13,6 @@ using mlir::Value;
 
 // Up to this stride, loading every element in between and shuffling beats a gather.
 constexpr int64_t kMaxShuffledStride = 4;
-
-// Null stands for true.
-Value both(CodeBuilder& b, Value x, Value y) { return x && y ? b.bit_and(x, y) : x ? x : y; }
 
 }  // namespace
 
@@ -125,10 +124,10 @@ Value ElementEmitter::pad(PadOp op, const Point& at) {
     if (op.getEdgePaddingLow()[d] > 0 || op.getEdgePaddingHigh()[d] > 0) {
       const Value is_within = nest_.test_within(offset, 0, (size - 1) * step);
       inner.may_be_outside |= is_within && size > 1;
-      is_inside = both(b_, is_inside, is_within);
+      is_inside = b_.both( is_inside, is_within);
     }
     if (step > 1)
-      is_inside = both(b_, is_inside, nest_.test_within(offset - inner.index[d] * step, 0, 0));
+      is_inside = b_.both( is_inside, nest_.test_within(offset - inner.index[d] * step, 0, 0));
   }
   const Value inside = evaluate(op.getOperand(), inner);
   return is_inside ? b_.select(is_inside, inside, padding) : inside;
@@ -166,7 +165,7 @@ IndexExpr ElementEmitter::clamped(Value integers, const Point& at, int64_t limit
   const LoopNest::Hoist hoist(nest_, scope);
   const Value start = b_.convert(given, b_.integer_type(is_narrow ? 32 : 64), sign);
   if (in_range != nullptr) {
-    *in_range = both(b_, *in_range, b_.compare(start, Relation::le, limit, Sign::is_unsigned));
+    *in_range = b_.both( *in_range, b_.compare(start, Relation::le, limit, Sign::is_unsigned));
   }
   if (limit == 0) return 0;
   const auto [entry, is_new] = clamped_.try_emplace({scope, given.getAsOpaquePointer(), limit});
@@ -237,6 +236,17 @@ Value ElementEmitter::pointer_to(Value tensor, const IndexExpr& position) {
                     nest_.value_of(position - memory.origin));
 }
 
+int ElementEmitter::alignment_at(Value tensor, const IndexExpr& position) const {
+  const Memory& memory = memory_.at(tensor);
+  const IndexExpr offset = position - memory.origin;
+  const int64_t element_bytes = size_of(ir::dtype_of(tensor));
+  int64_t elements =
+      std::gcd(std::max<int64_t>(memory.alignment / element_bytes, 1), offset.constant());
+  for (const IndexExpr::Term& term : offset.terms())
+    elements = std::gcd(elements, term.coefficient);
+  return elements * element_bytes;
+}
+
 Value ElementEmitter::load(Value tensor, const IndexExpr& position, bool may_be_outside) {
   const Memory& memory = memory_.at(tensor);
   const DType dtype = ir::dtype_of(tensor);
@@ -249,9 +259,11 @@ Value ElementEmitter::load(Value tensor, const IndexExpr& position, bool may_be_
   Value loaded;
   if (width == 1) {
     const Value safe = mask ? b_.select(mask, nest_.value_of(offset), 0) : nest_.value_of(offset);
-    loaded = b_.load(b_.advance(memory.pointer, type, safe), type);
+    loaded = b_.load(b_.advance(memory.pointer, type, safe), type, 1, {},
+                     alignment_at(tensor, position));
   } else if (stride == 1) {
-    loaded = b_.load(pointer_to(tensor, uniform), type, width, mask ? b_.splat(mask, width) : mask);
+    loaded = b_.load(pointer_to(tensor, uniform), type, width, mask ? b_.splat(mask, width) : mask,
+                     alignment_at(tensor, uniform));
   } else if (stride != 0 && std::abs(stride) <= kMaxShuffledStride && !mask) {
     const int64_t lowest = std::min<int64_t>(0, stride * (width - 1));
     const Value all =
@@ -271,7 +283,8 @@ void ElementEmitter::store(Value tensor, const IndexExpr& position, Value elemen
   element = b_.convert(element, ops_.memory_type(ir::dtype_of(tensor)), Sign::is_unsigned);
   element = b_.splat(element, width);
   if (width == 1 || nest_.lane_stride(position) == 1) {
-    return b_.store(element, pointer_to(tensor, nest_.split_uniform(position).first));
+    const IndexExpr first = nest_.split_uniform(position).first;
+    return b_.store(element, pointer_to(tensor, first), alignment_at(tensor, first));
   }
   const Value pointers = pointer_to(tensor, position);
   for (int64_t lane = 0; lane < width; ++lane) {

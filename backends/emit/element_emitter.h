@@ -47,6 +47,7 @@ class ElementEmitter {
     Value pointer;
     IndexExpr origin;
     int64_t size;
+    int alignment = 1;  // Of the pointer, in bytes, if more than an element's is known.
   };
 
   ElementEmitter(LoopNest& nest, MathLibrary math)
@@ -63,6 +64,8 @@ class ElementEmitter {
   Value compute(mlir::Operation* op, const Index& index) { return compute(op, Point{index}); }
   // Lets later reads at the same position take `element` from its register.
   void remember(Value tensor, const IndexExpr& position, Value element);
+  // Drops every element that is held in a register.
+  void forget() { computed_.clear(), loaded_.clear(), clamped_.clear(); }
   // What a region of scalar ops returns.
   Values apply(mlir::Region& region, mlir::ValueRange arguments);
 
@@ -88,6 +91,7 @@ class ElementEmitter {
   Value pad(stablehlo::PadOp op, const Point& at);
   Value concatenate(stablehlo::ConcatenateOp op, const Point& at);
   Index view_index(mlir::Operation* view, const Index& index);
+  int alignment_at(Value tensor, const IndexExpr& position) const;
 
   LoopNest& nest_;
   CodeBuilder& b_;

@@ -6,6 +6,7 @@ namespace weft {
 
 using mlir::Value;
 using mlir::ValueRange;
+using NarrowLimits = std::numeric_limits<int32_t>;
 
 LoopNest::Hoist::Hoist(LoopNest& nest, const Scope* scope)
     : nest_(nest), saved_scope_(nest.scope_), saved_block_(nest.b_.block()) {
@@ -18,10 +19,17 @@ LoopNest::Hoist::~Hoist() {
   nest_.b_.append_to(saved_block_);
 }
 
-LoopNest::LoopNest(CodeBuilder& builder)
-    : b_(builder), scopes_{{0, builder.block()}}, scope_(&scopes_.front()) {}
+LoopNest::LoopNest(CodeBuilder& builder, Scalars scalars)
+    : b_(builder),
+      narrows_scalars_(scalars == Scalars::narrow_if_possible),
+      scopes_{{0, builder.block()}},
+      scope_(&scopes_.front()) {}
 
 Values LoopNest::loop(Arg begin, Arg end, Interval range, ValueRange inits, Body body) {
+  if (narrows_scalars_) {
+    const mlir::Type type = b_.integer_type(range.max < NarrowLimits::max() ? 32 : 64);
+    for (Arg* bound : {&begin, &end}) *bound = b_.convert(b_.constant(type, *bound), type);
+  }
   return b_.for_loop(begin, end, inits, [&](Value counter, ValueRange carries) {
     const Hoist inside(*this, &scopes_.emplace_back(Scope{scope_->depth + 1, b_.block()}));
     return body(bind(range, {.scope = scope_, .value = counter}), carries);
@@ -40,7 +48,8 @@ void LoopNest::repeat(int64_t count, PlainBody body, int64_t unroll) {
 }
 
 void LoopNest::when(Value condition, llvm::function_ref<void()> body) {
-  b_.if_else(condition, {}, [&] {
+ if (!condition) return body();
+ b_.if_else(condition, {}, [&] {
     const Hoist inside(*this, &scopes_.emplace_back(Scope{scope_->depth + 1, b_.block()}));
     return body(), Values();
   });
@@ -123,10 +132,9 @@ Value LoopNest::value_of_atom(int atom) {
 }
 
 Value LoopNest::value_of(const IndexExpr& x) {
-  using Limits = std::numeric_limits<int32_t>;
   // Sums may wrap on the way, as long as the total fits.
-  const bool is_narrow =
-      width_of(x) > 1 && space_.range_of(x).is_within(Limits::min(), Limits::max());
+  const bool is_narrow = (narrows_scalars_ || width_of(x) > 1) &&
+                         space_.range_of(x).is_within(NarrowLimits::min(), NarrowLimits::max());
   const mlir::Type type = b_.integer_type(is_narrow ? 32 : 64);
   // Scalars first, and from the outside in, so that the partial sums are invariant.
   auto terms = llvm::to_vector(x.terms());

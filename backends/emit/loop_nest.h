@@ -36,8 +36,11 @@ class LoopNest {
     mlir::Block* saved_block_;
   };
 
+  // A GPU takes two registers and several instructions for a 64-bit integer.
+  enum class Scalars : bool { wide, narrow_if_possible };
+
   // The outermost scope is the builder's present block.
-  explicit LoopNest(CodeBuilder& builder);
+  explicit LoopNest(CodeBuilder& builder, Scalars scalars = Scalars::wide);
 
   CodeBuilder& builder() const { return b_; }
   IndexSpace& space() { return space_; }
@@ -47,6 +50,7 @@ class LoopNest {
   // Counts from zero. Up to `unroll` steps are written out, with constant counters.
   Values repeat(int64_t count, mlir::ValueRange inits, Body body, int64_t unroll = 1);
   void repeat(int64_t count, PlainBody body, int64_t unroll = 1);
+  // A null condition always holds.
   void when(Value condition, llvm::function_ref<void()> body);
   // Covers [0, count) with vectors of `width` lanes, and then one narrower vector.
   void for_each_vector(int64_t count, int64_t width, PlainBody body);
@@ -65,7 +69,7 @@ class LoopNest {
   // If x grows by the same amount from each lane to the next: that amount.
   std::optional<int64_t> lane_stride(const IndexExpr& x);
 
-  // An i64, or a vector of i32 where that is wide enough.
+  // In i64, or in i32 if it fits and is a vector or may be narrow.
   Value value_of(const IndexExpr& x);
   // Null if it is sure to hold.
   Value test_within(const IndexExpr& x, int64_t low, int64_t high);
@@ -83,6 +87,7 @@ class LoopNest {
   Value value_of_atom(int atom);
 
   CodeBuilder& b_;
+  const bool narrows_scalars_;
   IndexSpace space_;
   std::deque<Scope> scopes_;
   const Scope* scope_;

@@ -1,4 +1,4 @@
-#include "weft/backends/cpu/vector_math.h"
+#include "weft/backends/emit/vector_math.h"
 
 #include <limits>
 #include <numbers>

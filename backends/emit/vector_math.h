@@ -1,8 +1,8 @@
-// Transcendental functions for CPU kernels. The common ones in f32 are inlined polynomials, minimax
+// Transcendental functions for kernels. The common ones in f32 are inlined polynomials, minimax
 // fits of relative error; the others call libm lane by lane. docs/stablehlo.md has their errors.
 
-#ifndef WEFT_BACKENDS_CPU_VECTOR_MATH_H_
-#define WEFT_BACKENDS_CPU_VECTOR_MATH_H_
+#ifndef WEFT_BACKENDS_EMIT_VECTOR_MATH_H_
+#define WEFT_BACKENDS_EMIT_VECTOR_MATH_H_
 
 #include "weft/backends/emit/code_builder.h"
 
@@ -13,4 +13,4 @@ mlir::Value emit_vector_math(CodeBuilder& b, llvm::StringRef name, mlir::ValueRa
 
 }  // namespace weft
 
-#endif  // WEFT_BACKENDS_CPU_VECTOR_MATH_H_
+#endif  // WEFT_BACKENDS_EMIT_VECTOR_MATH_H_

@@ -1,6 +1,9 @@
-#include "weft/backends/cpu/kernel_info.h"
+#include "weft/backends/steps/kernel_info.h"
 
-#include "weft/passes/access.h"
+#include "llvm/ADT/StringExtras.h"
+
+#include "weft/ir/location.h"
+#include "weft/passes/processor.h"
 
 namespace weft {
 namespace {
@@ -34,9 +37,9 @@ int64_t bytes_written(Value result) {
 
 std::string describe_matmul(DotGeneralOp dot, const Options& options) {
   const DType dtype = ir::array_type_of(dot->getOperand(0)).dtype;
-  std::string text =
-      absl::StrCat(dot->hasAttr(kLibraryAttribute) && dtype == f32 ? "oneDNN" : "generated", " ",
-                   std::string(name_of(dtype)));
+  std::string text = absl::StrCat(
+      dot->hasAttr(kLibraryAttribute) && !Processor::of(options).is_gpu ? "oneDNN" : "generated",
+      " ", std::string(name_of(dtype)));
   if (dtype == f32 && options.matmul_precision != "highest") {
     absl::StrAppend(&text, ", operands rounded to ", options.matmul_precision);
   }
@@ -45,8 +48,36 @@ std::string describe_matmul(DotGeneralOp dot, const Options& options) {
 
 }  // namespace
 
-void count_work(const KernelPlan& plan, KernelInfo& info) {
-  mlir::Block& body = plan.fusion->getRegion(0).front();
+std::string summary_of(ir::FusionOp fusion, bool is_causal) {
+  constexpr size_t kMaxNames = 3;
+  llvm::SmallSetVector<llvm::StringRef, kMaxNames> names;
+  llvm::StringRef last_root;
+  for (Operation& op : fusion.getBody().front()) {
+    const bool is_root = op.hasAttr(kStageAttribute);
+    if (is_root) last_root = op.getName().stripDialect();
+    const bool is_telling = cost_of(&op) > 1 || (is_root && !is_elementwise(&op));
+    if (is_telling && names.size() < kMaxNames) names.insert(op.getName().stripDialect());
+  }
+  if (is_causal) names.insert("causal");
+  return names.empty() ? last_root.str() : llvm::join(names, "_");
+}
+
+KernelInfo info_of(Operation* op, std::string name) {
+  const ir::Origin origin = ir::origin_of(op->getLoc());
+  KernelInfo info{.name = std::move(name), .scope = origin.scope, .backward = origin.is_backward};
+  Value largest = op->getResult(0);
+  for (Value result : op->getResults()) {
+    info.bytes += byte_size(result);
+    if (byte_size(result) > byte_size(largest)) largest = result;
+  }
+  for (Value operand : op->getOperands()) info.bytes += byte_size(operand);
+  info.result = ir::array_type_of(largest).to_string();
+  return info;
+}
+
+KernelInfo kernel_info_of(ir::FusionOp fusion, std::string name, const Options& options) {
+  KernelInfo info = info_of(fusion, std::move(name));
+  mlir::Block& body = fusion.getBody().front();
   info.flops = info.bytes = 0;
   for (Value operand : body.getArguments()) info.bytes += bytes_read(operand);
   for (Value result : body.getTerminator()->getOperands()) info.bytes += bytes_written(result);
@@ -54,12 +85,13 @@ void count_work(const KernelPlan& plan, KernelInfo& info) {
     const Value result = op.getResult(0);
     if (auto dot = dyn_cast<DotGeneralOp>(op)) {
       info.flops += 2 * element_count(result) * MatmulLayout(dot).k;
-      info.matmul = describe_matmul(dot, plan.options);
+      info.matmul = describe_matmul(dot, options);
     } else if (is_float(ir::array_type_of(result).dtype)) {
       if (isa<ReduceOp>(op)) info.flops += element_count(op.getOperand(0));
       if (is_elementwise(&op) && !isa<SelectOp, ConvertOp>(op)) info.flops += element_count(result);
     }
   }
+  return info;
 }
 
 }  // namespace weft

@@ -1,0 +1,40 @@
+// What cutting a fusion into a number of rows implies, on any processor.
+
+#ifndef WEFT_BACKENDS_EMIT_ROWS_H_
+#define WEFT_BACKENDS_EMIT_ROWS_H_
+
+#include "weft/passes/stages.h"
+
+namespace weft {
+
+// The numbers of rows that `most` of them can be joined into, from the finest.
+llvm::SmallVector<int64_t> divisors_descending(int64_t most);
+
+// Runs of rows that can go to different threads. Zero if the stages cannot be cut into this many.
+int64_t independent_tasks(int64_t rows, llvm::ArrayRef<Stage> stages);
+
+// The length of a stage's innermost loop, over all rows.
+int64_t contiguous_run(const Stage& stage);
+
+// Holds one row of each value that a later stage reads, and that is no result.
+struct ScratchLayout {
+  llvm::DenseMap<mlir::Value, int64_t> offsets;
+  int64_t bytes = 0;
+};
+
+class ScratchPlanner {
+ public:
+  ScratchPlanner(ir::FusionOp fusion, llvm::ArrayRef<Stage> stages, int64_t alignment);
+
+  // A value takes over the memory of one of its size that has been read for the last time.
+  ScratchLayout lay_out(int64_t rows) const;
+
+ private:
+  llvm::ArrayRef<Stage> stages_;
+  int64_t alignment_;
+  llvm::DenseMap<mlir::Value, size_t> last_readers_;
+};
+
+}  // namespace weft
+
+#endif  // WEFT_BACKENDS_EMIT_ROWS_H_

@@ -1,0 +1,79 @@
+// From a scheduled function to the steps of a Program. A back end says what each kernel becomes.
+
+#ifndef WEFT_BACKENDS_STEPS_STEP_BUILDER_H_
+#define WEFT_BACKENDS_STEPS_STEP_BUILDER_H_
+
+#include <functional>
+#include <unordered_map>
+
+#include "weft/backends/emit/code_builder.h"
+#include "weft/ir/kernel_ops.h"
+#include "weft/passes/buffers.h"
+#include "weft/runtime/options.h"
+
+namespace weft {
+
+// A function that the program needs, and that has yet to be generated. `define` only reads the IR.
+struct PendingFunction {
+  int64_t size;  // In ops.
+  std::function<void(CodeBuilder&)> define;
+};
+
+struct ProgramOutline {
+  Program program;  // All but its code.
+  std::vector<PendingFunction> functions;
+};
+
+class StepBuilder {
+ public:
+  virtual ~StepBuilder() = default;
+
+  absl::StatusOr<ProgramOutline> build();
+
+ protected:
+  StepBuilder(mlir::func::FuncOp main, const BufferPlans& plans, const Options& options)
+      : plans_(plans), buffers_(plans.at(main)), options_(options), main_(main) {}
+
+  virtual Step kernel_step(ir::FusionOp fusion) = 0;
+  virtual Step lanes_step(ir::LanesOp lanes) = 0;
+  virtual Step loop_step(stablehlo::WhileOp loop) = 0;
+  // Takes the steps of each block, once they are all there.
+  virtual void revise(std::vector<Step>& steps) = 0;
+  virtual void finish() = 0;
+
+  // Each of these takes the next slots.
+  Step make_step(Step::Kind kind, mlir::ValueRange read, mlir::ValueRange written = {});
+  Step step_of(mlir::Operation* op) {
+    return make_step(Step::Kind::kernel, op->getOperands(), op->getResults());
+  }
+  Step interpreted_loop(stablehlo::WhileOp loop);
+  Step inlined_loop(stablehlo::WhileOp loop, llvm::ArrayRef<int> buffer_ids);
+
+  // The first kernel that was given here with the same code.
+  ir::FusionOp first_equal(ir::FusionOp fusion);
+  std::string new_symbol(llvm::StringRef summary);
+
+  const BufferPlans& plans_;
+  const BufferPlan& buffers_;
+  const Options& options_;
+  ProgramOutline outline_;
+  Program& program_ = outline_.program;
+
+ private:
+  mlir::LogicalResult verify_and_count(mlir::func::FuncOp function);
+  Step message_step(Step::Kind kind, mlir::Operation* op, llvm::StringRef text,
+                    mlir::ValueRange shown);
+  Step control_step(Step::Kind kind, mlir::Value selector, mlir::Operation* op);
+  std::vector<Step> steps_of(mlir::Region& region);
+
+  mlir::func::FuncOp main_;
+  std::unordered_multimap<size_t, ir::FusionOp> kernels_by_hash_;
+  int symbols_ = 0;
+};
+
+// The steps, a line each, with their buffers.
+std::string describe_steps(const Program& program);
+
+}  // namespace weft
+
+#endif  // WEFT_BACKENDS_STEPS_STEP_BUILDER_H_

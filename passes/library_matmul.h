@@ -1,0 +1,42 @@
+// What a GPU's matmul library can do in one call: read each operand with strides, in f16 or bf16 if
+// that is how it is stored, add a bias and a residual, and round the result.
+
+#ifndef WEFT_PASSES_LIBRARY_MATMUL_H_
+#define WEFT_PASSES_LIBRARY_MATMUL_H_
+
+#include <array>
+
+#include "weft/passes/access.h"
+#include "weft/runtime/program.h"
+
+namespace weft {
+
+// On a reduce_precision: --matmul_precision put it there, so a library's mode may stand in for it.
+inline constexpr llvm::StringLiteral kMatmulRoundingAttribute = "weft.matmul_precision";
+
+// Drops the rounding that the library does itself, and gives `dot` conversions of its own from
+// narrow operands, so that no other reader makes them stored in f32.
+void prepare_for_library(stablehlo::DotGeneralOp dot);
+
+struct LibraryOperand {
+  mlir::Value source;  // What must be in memory.
+  Matmul::Operand layout;
+};
+
+// Follows each operand's views for as long as the library can. The sources have one dtype.
+std::array<LibraryOperand, 2> library_operands(stablehlo::DotGeneralOp dot);
+
+// Whether `op` rounds a library's product to the type of its operands.
+bool narrows_library_result(mlir::Operation* op);
+
+struct Epilogue {
+  mlir::Value bias, residual;  // Either may be null.
+};
+
+// If the library can compute `root` along with `dot`, which nothing else reads.
+std::optional<Epilogue> match_epilogue(mlir::Operation* root, stablehlo::DotGeneralOp dot,
+                                       IsInlined is_inlined);
+
+}  // namespace weft
+
+#endif  // WEFT_PASSES_LIBRARY_MATMUL_H_
