@@ -16,12 +16,7 @@ foreach(folder runtime ir passes backends core optim models tools)
   add_subdirectory(${folder})
 endforeach()
 
-# What a user's program links, for <weft/weft.h>.
-add_library(weft INTERFACE)
-add_library(weft::weft ALIAS weft)
-target_include_directories(weft INTERFACE include)
-target_compile_features(weft INTERFACE cxx_std_20)
-target_link_libraries(weft INTERFACE weft_core weft_optim weft_models)
+include(Products)
 
 if(WEFT_BUILD_TESTS)
   enable_testing()

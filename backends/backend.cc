@@ -8,6 +8,7 @@
 #include "weft/backends/cpu/cpu_backend.h"
 #include "weft/backends/reference/reference.h"
 #include "weft/runtime/flags.h"
+#include "weft/runtime/load.h"
 #include "weft/runtime/status.h"
 
 namespace weft {
@@ -31,6 +32,13 @@ Registry& registry() {
 }
 
 }  // namespace
+
+absl::StatusOr<std::shared_ptr<Executable>> ProgramBackend::compile(mlir::ModuleOp module,
+                                                                    const Options& options,
+                                                                    Dump& dump) const {
+  WEFT_ASSIGN_OR_RETURN(Program program, generate(module, options, dump));
+  return load_executable(std::move(program), options);
+}
 
 absl::Status register_backend(const std::string& name, std::unique_ptr<Backend> backend) {
   const std::lock_guard lock(registry().mutex);

@@ -12,6 +12,7 @@
 #include "weft/passes/dump.h"
 #include "weft/runtime/executable.h"
 #include "weft/runtime/options.h"
+#include "weft/runtime/program.h"
 
 namespace weft {
 
@@ -24,6 +25,18 @@ class Backend {
   virtual absl::StatusOr<std::shared_ptr<Executable>> compile(mlir::ModuleOp module,
                                                               const Options& options,
                                                               Dump& dump) const = 0;
+};
+
+// A back end whose work is a Program, which can be cached and saved.
+class ProgramBackend : public Backend {
+ public:
+  // For Options::target, which this machine need not be able to run.
+  virtual absl::StatusOr<Program> generate(mlir::ModuleOp module, const Options& options,
+                                           Dump& dump) const = 0;
+
+  // Generates the program, and loads it.
+  absl::StatusOr<std::shared_ptr<Executable>> compile(mlir::ModuleOp module, const Options& options,
+                                                      Dump& dump) const override;
 };
 
 // Fails if the name is taken.

@@ -6,9 +6,9 @@
 #include "llvm/Support/BLAKE3.h"
 
 #include "weft/backends/cpu/target.h"
-#include "weft/runtime/cpu_executable.h"
 #include "weft/runtime/disk_cache.h"
 #include "weft/runtime/flags.h"
+#include "weft/runtime/load.h"
 
 namespace weft {
 namespace {
@@ -28,7 +28,7 @@ std::string build_id_of(const dl_phdr_info& object) {
   return "";
 }
 
-// The linker's hashes of the binary that holds weft, and of LLVM and MLIR. Empty if the first has
+// The linker's hashes of the binary that holds weft, and of its libraries. Empty if the first has
 // none, since one build could then not be told from the next.
 std::string compiler_build() {
   struct Ids {
@@ -44,7 +44,7 @@ std::string compiler_build() {
           }
         }
         const llvm::StringRef name = object->dlpi_name;
-        if (name.contains("libLLVM") || name.contains("libMLIR")) {
+        if (name.contains("libLLVM") || name.contains("libMLIR") || name.contains("libweft")) {
           ids.libraries += build_id_of(*object);
         }
         return 0;
@@ -77,7 +77,7 @@ CacheEntry::CacheEntry(std::string_view text, const Options& options) : options_
 std::shared_ptr<Executable> CacheEntry::load() const {
   if (folder_.empty()) return nullptr;
   std::optional<Program> program = DiskCache(folder_).find(key_);
-  return program ? load_cpu_executable(*std::move(program), options_).value_or(nullptr) : nullptr;
+  return program ? load_executable(*std::move(program), options_).value_or(nullptr) : nullptr;
 }
 
 void CacheEntry::store(const Executable& executable) const {

@@ -1,15 +1,21 @@
 #include "weft/backends/compile.h"
 
 #include "weft/backends/backend.h"
+#include "weft/backends/cache_entry.h"
+#include "weft/ir/context.h"
 #include "weft/ir/parse.h"
 #include "weft/passes/passes.h"
+#include "weft/runtime/load.h"
 #include "weft/runtime/optimizations.h"
 #include "weft/runtime/profiler.h"
 #include "weft/runtime/status.h"
 
 namespace weft {
+namespace {
 
-absl::StatusOr<std::shared_ptr<Executable>> compile(mlir::ModuleOp module, const Options& options) {
+// Resolves the transforms, and then calls `finish` with the back end and the dump.
+template <typename Result, typename Finish>
+absl::StatusOr<Result> compile_with(mlir::ModuleOp module, const Options& options, Finish finish) {
   std::vector<std::string> transforms = {"inline", "differentiate", "batch"};
   if (options.matmul_precision != "highest") transforms.emplace_back("round-matmuls");
   if (options.check_nans) transforms.insert(transforms.end(), {"lower-scan", "check-nans"});
@@ -24,7 +30,43 @@ absl::StatusOr<std::shared_ptr<Executable>> compile(mlir::ModuleOp module, const
     WEFT_RETURN_IF_ERROR(dump.write("input.mlir", ir::to_text(module, /*with_locations=*/true)));
   }
   WEFT_RETURN_IF_ERROR(run_passes(module, transforms, options, &dump));
-  return backend->compile(module, options, dump);
+  return finish(*backend, dump);
+}
+
+absl::StatusOr<std::shared_ptr<Executable>> compile_text(const std::string& text,
+                                                         const Options& options) {
+  const CacheEntry cached(text, options);
+  if (std::shared_ptr<Executable> executable = cached.load()) return executable;
+  const auto context = ir::make_context();
+  WEFT_ASSIGN_OR_RETURN(const ir::OwningModule module,
+                        ir::parse_program(context.get(), text, "the program's IR"));
+  WEFT_ASSIGN_OR_RETURN(auto executable, compile(*module, options));
+  cached.store(*executable);
+  return executable;
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<Executable>> compile(mlir::ModuleOp module, const Options& options) {
+  return compile_with<std::shared_ptr<Executable>>(
+      module, options,
+      [&](const Backend& backend, Dump& dump) { return backend.compile(module, options, dump); });
+}
+
+absl::StatusOr<StoredEntry> compile_entry(mlir::ModuleOp module, const Options& options) {
+  const auto generate = [&](const Backend& backend, Dump& dump) -> absl::StatusOr<Program> {
+    const auto* generator = dynamic_cast<const ProgramBackend*>(&backend);
+    if (generator != nullptr) return generator->generate(module, options, dump);
+    return invalid("--runtime=", options.runtime, " makes no code that a file could hold");
+  };
+  std::string text = ir::to_text(module, /*with_locations=*/true);
+  WEFT_ASSIGN_OR_RETURN(Program program, compile_with<Program>(module, options, generate));
+  StoredEntry entry = StoredEntry::of(std::move(program));
+  entry.ir = std::move(text);
+  entry.flags = code_flags(options);
+  return entry;
 }
 
 }  // namespace weft
+
+const weft::Recompiler weft_recompiler{weft::compile_text};

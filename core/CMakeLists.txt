@@ -6,5 +6,6 @@ weft_use_mlir(weft_core)
 file(GLOB ops CONFIGURE_DEPENDS ops/*.cc)
 set(dispatch jit.cc tensor.cc tree.cc internal/eager.cc)
 set_source_files_properties(${ops} ${dispatch} random.cc save.cc internal/call_site.cc
-                            internal/op.cc PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+                            internal/op.cc internal/entry_names.cc
+                            PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 set_source_files_properties(${dispatch} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)

@@ -4,9 +4,11 @@
 #include <chrono>
 #include <mutex>
 
+#include "weft/core/internal/entry_names.h"
 #include "weft/core/internal/graph.h"
 #include "weft/runtime/flags.h"
 #include "weft/runtime/profiler.h"
+#include "weft/runtime/program_file.h"
 #include "weft/runtime/status.h"
 
 namespace weft {
@@ -36,6 +38,16 @@ void set_default_options(const Options& options) {
     defaults().options = options;
   }
   detail::clear_op_programs();
+}
+
+void save_program(const std::string& path, const std::vector<CompiledEntry>& entries,
+                  const std::map<std::string, std::string>& metadata) {
+  StoredFile file{metadata};
+  for (const CompiledEntry& entry : entries) {
+    if (entry.stored == nullptr) throw Error("save_program: an entry holds nothing");
+    file.entries.push_back(*entry.stored);
+  }
+  throw_if_error(write_program_file(path, file));
 }
 
 namespace detail {
@@ -203,6 +215,7 @@ class JitCache::Impl {
       : where_(where), options_(std::move(options)) {}
 
   SourceLocation where() const { return where_; }
+  Options options() const { return options_ ? *options_ : default_options(); }
 
   // Entries are never removed, so the reference outlives the lock.
   const Entry& entry_for(const JitCall& call) {
@@ -230,7 +243,7 @@ class JitCache::Impl {
   // Runs unlocked: it calls the user's function, and other threads may have hits meanwhile.
   const Entry& add_entry(const JitCall& call) {
     auto entry = std::make_unique<Entry>(Entry{CallSignature(call)});
-    const Options options = options_ ? *options_ : default_options();
+    const Options options = this->options();
     profiler::start_if_asked(options);
     const profiler::Span tracing(Activity::tracing);
     const Clock::time_point start = Clock::now();
@@ -288,6 +301,20 @@ std::string JitCache::stablehlo(const JitCall& call) const {
   check_arguments(call);
   AnyTree result;
   return trace_call(call, parameters_of(call), result).to_stablehlo();
+}
+
+CompiledEntry JitCache::entry(const JitCall& call, const EntryNames& names) const {
+  const CallSite site("jit", impl_->where());
+  check_arguments(call);
+  auto arguments = name_arguments(call.leaf_names(), names.arguments, call.arguments.size());
+  AnyTree result;
+  Graph graph = trace_call(call, parameters_of(call), result);
+  auto results = name_results(result.flatten(/*with_names=*/true).names, names.results);
+  auto entry = std::make_shared<StoredEntry>(std::move(graph).to_entry(impl_->options()));
+  entry->name = names.name;
+  entry->arguments = std::move(arguments);
+  entry->results = std::move(results);
+  return {std::move(entry)};
 }
 
 JitReport JitCache::report() const { return impl_->report(); }

@@ -36,6 +36,27 @@ struct JitReport {
   ProgramStats program;                      // Of the signature that was used last.
 };
 
+// What an entry point of a .weft file, and its tensors, are called.
+struct EntryNames {
+  std::string name = "main";
+  // One for each argument of the function. A leaf is then called "params.blocks.3.w". Without
+  // them it is "blocks.3.w", as save() calls it, or argN if that is empty or not unique.
+  std::vector<std::string> arguments = {};
+  // One for the whole result, or one for each element of a tuple. Without them: result0, ...
+  std::vector<std::string> results = {};
+};
+
+struct StoredEntry;
+
+// A jit function's program for one signature, ready to be saved.
+struct CompiledEntry {
+  std::shared_ptr<const StoredEntry> stored;
+};
+
+// Writes a .weft file atomically. CompiledProgram runs it.
+void save_program(const std::string& path, const std::vector<CompiledEntry>& entries,
+                  const std::map<std::string, std::string>& metadata = {});
+
 namespace detail {
 
 template <typename T>
@@ -92,6 +113,7 @@ class JitCache {
   AnyTree call(const JitCall& call) const;
   void compile(const JitCall& call) const;
   std::string stablehlo(const JitCall& call) const;
+  CompiledEntry entry(const JitCall& call, const EntryNames& names) const;
   JitReport report() const;
 
  private:
@@ -167,6 +189,20 @@ class Jit {
     return dispatch(&detail::JitCache::stablehlo, detail::as_argument(std::forward<Args>(args))...);
   }
 
+  // Compiles for a call with these arguments, on Options::target, for save_program. Captured
+  // tensors go into the file. Nothing runs, and nothing is donated.
+  template <typename... Args>
+  CompiledEntry entry(const EntryNames& names, Args&&... args) const {
+    return dispatch([&](auto& cache, auto& call) { return cache.entry(call, names); },
+                    detail::as_argument(std::forward<Args>(args))...);
+  }
+
+  // Writes a .weft file with this one entry point.
+  template <typename... Args>
+  void save(const std::string& path, Args&&... args) const {
+    save_program(path, {entry({}, std::forward<Args>(args)...)});
+  }
+
   JitReport report() const { return cache_.report(); }
 
  private:
@@ -186,7 +222,7 @@ class Jit {
     };
     call.leaf_names = std::ref(names);
     call.invoke = std::ref(invoke);
-    return (cache_.*action)(call);
+    return std::invoke(action, cache_, call);
   }
 
   F function_;

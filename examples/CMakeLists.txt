@@ -8,3 +8,5 @@ foreach(source IN LISTS sources)
   target_compile_options(example_${name} PRIVATE $<$<CONFIG:Release>:-O0>)
   add_test(NAME example_${name} COMMAND example_${name})
 endforeach()
+
+add_subdirectory(deploy)

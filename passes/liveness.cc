@@ -23,7 +23,7 @@ void Liveness::number(mlir::Block& block) {
   const int64_t block_begin = now_ += kTick;
   for (Operation& op : block) {
     const int64_t begin = now_ += kTick;
-    if (is_control_flow(op)) {
+    if (is_control_flow(&op)) {
       for (mlir::Region& region : op.getRegions()) number(region.front());
       now_ += kTick;
     }

@@ -3,7 +3,11 @@
 #include <cstring>
 #include <mutex>
 
+#include "weft/runtime/cpu_features.h"
+#include "weft/runtime/float_mode.h"
 #include "weft/runtime/imports.h"
+#include "weft/runtime/library_matmul.h"
+#include "weft/runtime/load.h"
 #include "weft/runtime/memory.h"
 #include "weft/runtime/profiler.h"
 #include "weft/runtime/status.h"
@@ -23,20 +27,22 @@ struct Workspace {
   std::vector<void*> slots;
 };
 
-class CpuExecutable final : public Executable {
+void* address_of(const Array& array) { return array.data(); }
+void* address_of(void* address) { return address; }
+
+class CpuExecutable final : public LoadedProgram, public HostCallable {
  public:
   CpuExecutable(Program program, const Options& options)
-      : Executable(program.signature, program.stats),
-        program_(std::move(program)),
+      : LoadedProgram(std::move(program)),
         pool_(ThreadPool::shared(options.threads)),
         guarded_(options.guard_buffers),
         as_graph_(options.thunk_dag && options.runtime == "thunk"),
         settings_(profiler::describe_settings(options)) {}
 
-  const Program* program() const override { return &program_; }
-
   absl::Status link(const Options& options) {
+    WEFT_RETURN_IF_ERROR(require_features(program_.target, program_.features));
     WEFT_ASSIGN_OR_RETURN(code_, ObjectCode::load(program_.objects, runtime_imports()));
+    if (code_.imports(kMatmulImport)) WEFT_RETURN_IF_ERROR(load_matmul_library());
     WEFT_ASSIGN_OR_RETURN(thunks_, create_thunks(program_, code_, {.as_graph = as_graph_}));
     profiler::start_if_asked(options);
     if (options.profile) profiler::tell_perf(code_);
@@ -52,13 +58,25 @@ class CpuExecutable final : public Executable {
     return absl::OkStatus();
   }
 
+  absl::Status call_at(std::span<void* const> arguments,
+                       std::span<void* const> results) const override {
+    const profiler::Span running(Activity::running);
+    const ScopedFloatMode float_mode;
+    return run_on(arguments, results);
+  }
+
  private:
   absl::Status run(std::span<const Array> arguments,
                    std::span<const Array> results) const override {
+    return run_on(arguments, results);
+  }
+
+  template <typename Places>
+  absl::Status run_on(Places arguments, Places results) const {
     if (guarded_) return run_guarded(arguments, results);
     WEFT_ASSIGN_OR_RETURN(Workspace workspace, take_workspace());
-    for (const auto [slot, i] : argument_slots_) workspace.slots[slot] = arguments[i].data();
-    for (const auto [slot, i] : result_slots_) workspace.slots[slot] = results[i].data();
+    for (const auto [slot, i] : argument_slots_) workspace.slots[slot] = address_of(arguments[i]);
+    for (const auto [slot, i] : result_slots_) workspace.slots[slot] = address_of(results[i]);
     absl::Status status = execute(workspace);
     const std::lock_guard lock(mutex_);
     idle_.push_back(std::move(workspace));
@@ -113,16 +131,17 @@ class CpuExecutable final : public Executable {
   }
 
   // Runs on a guarded copy of every buffer, the caller's included.
-  absl::Status run_guarded(std::span<const Array> arguments, std::span<const Array> results) const {
-    const auto original_of = [&](const Buffer& buffer) -> std::byte* {
+  template <typename Places>
+  absl::Status run_guarded(Places arguments, Places results) const {
+    const auto original_of = [&](const Buffer& buffer) -> void* {
       if (buffer.space == Space::arena || buffer.bytes == 0) return nullptr;
       if (buffer.space == Space::constant) return program_.constants[buffer.position].data();
-      return (buffer.space == Space::result ? results : arguments)[buffer.position].data();
+      return address_of((buffer.space == Space::result ? results : arguments)[buffer.position]);
     };
     Workspace workspace;
     for (const Buffer& buffer : program_.buffers) {
       WEFT_ASSIGN_OR_RETURN(workspace.memory.emplace_back(), allocate_guarded_memory(buffer.bytes));
-      if (std::byte* original = original_of(buffer); original && buffer.space != Space::result) {
+      if (void* original = original_of(buffer); original && buffer.space != Space::result) {
         std::memcpy(workspace.memory.back().get(), original, buffer.bytes);
       }
     }
@@ -134,7 +153,7 @@ class CpuExecutable final : public Executable {
 
     for (size_t id = 0; id < program_.buffers.size(); ++id) {
       const Buffer& buffer = program_.buffers[id];
-      std::byte* original = original_of(buffer);
+      void* original = original_of(buffer);
       if (original == nullptr) continue;
       if (buffer.space == Space::result ||
           (buffer.space == Space::argument && signature().arguments[buffer.position].overwritten)) {
@@ -146,7 +165,7 @@ class CpuExecutable final : public Executable {
     return absl::OkStatus();
   }
 
-  const Program program_;
+  const Program& program_ = program();
   ThreadPool& pool_;
   const bool guarded_, as_graph_;
   const std::string settings_;
@@ -171,7 +190,5 @@ absl::StatusOr<std::shared_ptr<Executable>> load_cpu_executable(Program program,
   WEFT_RETURN_IF_ERROR(executable->link(options));
   return executable;
 }
-
-const Program* program_of(const Executable& executable) { return executable.program(); }
 
 }  // namespace weft

@@ -2,6 +2,7 @@
 #define WEFT_RUNTIME_CPU_EXECUTABLE_H_
 
 #include <memory>
+#include <span>
 
 #include "absl/status/statusor.h"
 
@@ -14,8 +15,17 @@ namespace weft {
 absl::StatusOr<std::shared_ptr<Executable>> load_cpu_executable(Program program,
                                                                 const Options& options);
 
-// What `executable` was loaded from; null if it is of another kind.
-const Program* program_of(const Executable& executable);
+// An executable that can work on memory that no Array describes.
+class HostCallable {
+ public:
+  // Nothing is checked or copied: an overwritten argument is overwritten, and the address of a
+  // result that is left in an argument is ignored.
+  virtual absl::Status call_at(std::span<void* const> arguments,
+                               std::span<void* const> results) const = 0;
+
+ protected:
+  ~HostCallable() = default;
+};
 
 }  // namespace weft
 

@@ -8,7 +8,6 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "weft/runtime/file.h"
 #include "weft/runtime/program_file.h"
 
 namespace weft {
@@ -50,12 +49,10 @@ std::string DiskCache::path_of(const std::string& key) const {
 std::optional<Program> DiskCache::find(const std::string& key) const {
   const std::string path = path_of(key);
   if (!is_own_file(path)) return std::nullopt;
-  const absl::StatusOr<std::string> bytes = read_file(path);
-  if (!bytes.ok()) return std::nullopt;
-  absl::StatusOr<StoredProgram> stored = deserialize_program(*bytes);
-  if (!stored.ok() || stored->label != key) return std::nullopt;
+  absl::StatusOr<StoredFile> stored = read_program_file(path);
+  if (!stored.ok() || stored->entries[0].name != key) return std::nullopt;
   utimensat(AT_FDCWD, path.c_str(), nullptr, 0);
-  return std::move(stored->program);
+  return std::move(stored->entries[0].program);
 }
 
 void DiskCache::insert(const std::string& key, const Program& program) const {
@@ -68,7 +65,7 @@ void DiskCache::insert(const std::string& key, const Program& program) const {
   std::error_code ignored;
   if (fs::create_directories(folder_, ignored)) chmod(folder_.c_str(), S_IRWXU);
   if (!is_own_file(path) && unlink(path.c_str()) != 0 && errno != ENOENT) return;
-  if (!write_file(path, serialize_program(key, program)).ok()) return;
+  if (!write_program_file(path, {.entries = {{.name = key, .program = program}}}).ok()) return;
   chmod(path.c_str(), S_IRUSR | S_IWUSR);
   evict();
 }

@@ -12,8 +12,6 @@
 
 namespace weft {
 
-struct Program;
-
 struct Signature {
   struct Argument {
     ArrayType type;
@@ -39,8 +37,6 @@ class Executable {
   const ProgramStats& stats() const { return stats_; }
   // Where it runs and leaves its results. Null is the host.
   Device* device() const { return device_; }
-  // What it was loaded from, if it was compiled.
-  virtual const Program* program() const { return nullptr; }
 
   // Overwritten arguments are moved out of `arguments`; one whose memory has another owner is
   // copied instead. A wrong argument or a lack of memory leaves all of them as they were.

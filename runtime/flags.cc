@@ -78,9 +78,6 @@ std::vector<Flag> option_flags(Options& options) {
   return {
       {"runtime", &options.runtime, "what runs the program: compiled, thunk or reference"},
       {"threads", &options.threads, "threads that share a kernel; 0 is one for each core"},
-      {"devices", &options.devices, "devices in this process, for pmap and sharded programs"},
-      {"rank_timeout", &options.rank_timeout,
-       "seconds to wait for another MPI rank before failing; 0 is for ever"},
       {"fusion", &options.fusion, "fuse ops into shared kernels"},
       {"cache", &options.cache, "reuse the executable of an equal program"},
       {"guard_buffers", &options.guard_buffers,
@@ -100,6 +97,11 @@ std::vector<Flag> option_flags(Options& options) {
        "with --runtime=thunk, run thunks as a graph of dependencies, not in sequence"},
       {"onednn", &options.onednn, "give f32 matmuls to oneDNN rather than to generated code"},
       {"profile", &options.profile, "time every kernel; report, and write a trace, at the end"},
+      {"devices", &options.devices, "devices in this process, for pmap and sharded programs"},
+      {"rank_timeout", &options.rank_timeout,
+       "seconds to wait for another MPI rank before failing; 0 is for ever"},
+      {"target", &options.target,
+       "processor to compile for, if not this one: x86-64-v3, znver4, sm_90 and so on"},
   };
 }
 

@@ -1,5 +1,6 @@
 #include "weft/runtime/imports.h"
 
+#include <bit>
 #include <cmath>
 #include <cstring>
 
@@ -10,6 +11,15 @@ namespace weft {
 namespace {
 
 int32_t execute_step(Call* call, int64_t step) { return call->thunks[step]->execute(*call); }
+
+// An f16 is passed in the low bits of the register that would hold an f32.
+float widen_f16(float carrier) {
+  return static_cast<float>(std::bit_cast<Float16>(uint16_t(std::bit_cast<uint32_t>(carrier))));
+}
+template <typename Float>
+float narrow_to_f16(Float value) {
+  return std::bit_cast<float>(uint32_t{Float16(value).bits});
+}
 
 template <typename Type>
 void* address(Type* function) {
@@ -52,6 +62,9 @@ const SymbolTable& runtime_imports() {
       WEFT_UNARY(trunc),
       {"fma", address<double(double, double, double)>(::fma)},
       {"fmaf", address(::fmaf)},
+      {"__extendhfsf2", address(widen_f16)},
+      {"__truncsfhf2", address(narrow_to_f16<float>)},
+      {"__truncdfhf2", address(narrow_to_f16<double>)},
   };
   return imports;
 }

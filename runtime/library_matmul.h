@@ -3,7 +3,12 @@
 
 #include <cstdint>
 
+#include "absl/status/status.h"
+
 namespace weft {
+
+// oneDNN weighs 40 MB and few programs call it, so it is loaded when the first of them is.
+absl::Status load_matmul_library();
 
 // c[m, n] = a[m, k] b[k, n], by oneDNN, on the calling thread alone. An operand is row-major, or
 // column-major if it is `transposed`, with `stride` elements from one row or column to the next.

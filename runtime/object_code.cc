@@ -154,6 +154,7 @@ class Linker {
     if (object.is_loaded(symbol.st_shndx)) return address_of(object, symbol);
     const std::string name = object.name_of(symbol);
     if (const auto import = imports_.find(name); import != imports_.end()) {
+      code_.imported_.insert(name);
       return stub_for(import->second);
     }
     return code_.find(name);
@@ -205,7 +206,8 @@ absl::StatusOr<ObjectCode> ObjectCode::load(std::span<const std::string> objects
 absl::StatusOr<void*> ObjectCode::find(const std::string& name) const {
   const auto function = functions_.find(name);
   if (function == functions_.end()) {
-    return invalid("the object code needs the function '", name, "', which this runtime lacks");
+    return absl::UnimplementedError(
+        absl::StrCat("the object code needs the function '", name, "', which this runtime lacks"));
   }
   return function->second.address;
 }

@@ -9,6 +9,7 @@
 #include <string>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/status/statusor.h"
 
 namespace weft {
@@ -28,12 +29,14 @@ class ObjectCode {
 
   absl::StatusOr<void*> find(const std::string& name) const;
   const absl::flat_hash_map<std::string, Function>& functions() const { return functions_; }
+  bool imports(const std::string& name) const { return imported_.contains(name); }
 
  private:
   friend class Linker;
 
   std::shared_ptr<std::byte> image_;
   absl::flat_hash_map<std::string, Function> functions_;
+  absl::flat_hash_set<std::string> imported_;
 };
 
 }  // namespace weft

@@ -64,6 +64,7 @@ struct Step {
     matmul,       // On a GPU. Slots: lhs, rhs, the residual and the bias if there are any, result.
     collective,   // Slots: tensors of `types`, then a result for each.
     await,        // Slots: all that an earlier collective, which overlaps, reads and writes.
+    custom,       // Slots: operands, then results, of `types`. Calls the host kernel named `text`.
   };
 
   Kind kind;
@@ -97,6 +98,8 @@ struct Program {
   // If set, this function takes the steps, and only those that it hands back are interpreted.
   std::string entry;
   Partition partition;
+  std::string target;                 // The processor that the code was tuned for.
+  std::vector<std::string> features;  // Those of cpu_features.h that the code may use.
 };
 
 }  // namespace weft

@@ -6,6 +6,10 @@
 #include <bit>
 #include <cstring>
 
+#include "absl/strings/str_join.h"
+
+#include "weft/runtime/file.h"
+#include "weft/runtime/flags.h"
 #include "weft/runtime/status.h"
 
 namespace weft {
@@ -15,9 +19,10 @@ static_assert(std::endian::native == std::endian::little);
 
 constexpr std::string_view kMagic = "WEFTPROG";
 constexpr int64_t kVersion = 2;
+constexpr int64_t kProgramVersion = 2;
 constexpr size_t kHeaderBytes = kMagic.size() + 2 * sizeof(int64_t);
 
-// Naming every field makes a new one a compile error here, where the version must then change.
+// Naming every field makes a new one a compile error here, where kProgramVersion must then change.
 #define WEFT_STORED(Type, ...)                                   \
   template <typename T, typename Visit>                          \
     requires std::same_as<std::remove_const_t<T>, Type>          \
@@ -42,7 +47,7 @@ WEFT_STORED(Partition, devices, arguments, results)
 WEFT_STORED(Step, kind, first_slot, read_slots, written_slots, text, tasks, types, bodies, info,
             collective, block_threads, shared_bytes, trips, matmul)
 WEFT_STORED(Program, signature, stats, buffers, slots, constants, arena_bytes, scratch_bytes,
-            objects, steps, entry, partition)
+            objects, steps, entry, partition, target, features)
 
 template <typename T>
 concept Number = std::is_integral_v<T> || std::is_enum_v<T>;
@@ -77,9 +82,45 @@ struct Writer {
     (*this)(array.type());
     bytes.append(reinterpret_cast<const char*>(array.data()), array.type().byte_size());
   }
+  void operator()(const std::optional<Program>& program) {
+    const size_t place = bytes.size();
+    (*this)(0);
+    if (!program) return;
+    (*this)(kProgramVersion);
+    (*this)(*program);
+    const int64_t length = bytes.size() - place - sizeof length;
+    std::memcpy(&bytes[place], &length, sizeof length);
+  }
 
   std::string bytes;
 };
+
+// Whether the program's tables refer only to what exists. Its steps are checked as it is loaded.
+bool is_consistent(const Program& program) {
+  const Signature& signature = program.signature;
+  const auto exists = [&](const Buffer& buffer) {
+    const size_t position = buffer.position;
+    switch (buffer.space) {
+      case Buffer::Space::argument:
+        return position < signature.arguments.size();
+      case Buffer::Space::result:
+        return position < signature.results.size();
+      case Buffer::Space::constant:
+        return position < program.constants.size();
+      case Buffer::Space::arena:
+        return std::min(buffer.position, buffer.bytes) >= 0 &&
+               buffer.bytes <= program.arena_bytes - buffer.position;
+    }
+    return false;
+  };
+  return std::min(program.arena_bytes, program.scratch_bytes) >= 0 &&
+         std::ranges::all_of(program.buffers, exists) &&
+         std::ranges::all_of(program.slots,
+                             [&](size_t id) { return id < program.buffers.size(); }) &&
+         std::ranges::all_of(signature.results, [&](const Signature::Result& result) {
+           return !result.argument || *result.argument < signature.arguments.size();
+         });
+}
 
 // After its first error it reads zeros, which end every list.
 struct Reader {
@@ -120,8 +161,22 @@ struct Reader {
       (*this)(*field);
     }
   }
-  void operator()(Partition& partition) {
-    if (version > 1) visit_fields(partition, *this);
+  void operator()(Program& program) {
+    if (version > 1) {
+      visit_fields(program, *this);
+    } else {
+      [&](auto&... fields) {
+        ((*this)(fields), ...);
+      }(program.signature, program.stats, program.buffers, program.slots, program.constants,
+        program.arena_bytes, program.scratch_bytes, program.objects, program.steps, program.entry);
+    }
+    if (!is_consistent(program)) status.Update(damaged());
+  }
+  void operator()(std::optional<Program>& program) {
+    Reader inner{take(number())};
+    if (inner.number() != kProgramVersion) return;
+    inner(program.emplace());
+    status.Update(inner.bytes.empty() ? inner.status : damaged());
   }
   void operator()(Array& array) {
     ArrayType type;
@@ -150,61 +205,129 @@ struct Reader {
   int64_t version = kVersion;
 };
 
-// Whether the program's tables refer only to what exists. Its steps are checked as it is loaded.
-bool is_consistent(const Program& program) {
-  const Signature& signature = program.signature;
-  const auto exists = [&](const Buffer& buffer) {
-    const size_t position = buffer.position;
-    switch (buffer.space) {
-      case Buffer::Space::argument:
-        return position < signature.arguments.size();
-      case Buffer::Space::result:
-        return position < signature.results.size();
-      case Buffer::Space::constant:
-        return position < program.constants.size();
-      case Buffer::Space::arena:
-        return std::min(buffer.position, buffer.bytes) >= 0 &&
-               buffer.bytes <= program.arena_bytes - buffer.position;
+template <typename Entry, typename Visit>
+void visit_entry(Entry& entry, std::vector<size_t>& tensor_indices, Visit& visit) {
+  [&](auto&... fields) { (visit(fields), ...); }(entry.name, entry.arguments, entry.results,
+                                                 tensor_indices, entry.ir, entry.flags,
+                                                 entry.program);
+}
+
+StoredFile read_version_one(Reader& read) {
+  std::string name;
+  Program program;
+  read(name);
+  read(program);
+  StoredFile file;
+  file.entries.emplace_back(StoredEntry::of(std::move(program))).name = name;
+  return file;
+}
+
+StoredFile read_version_two(Reader& read) {
+  StoredFile file;
+  for (int64_t count = read.number(); count > 0 && read.status.ok(); --count) {
+    std::string key;
+    read(key);
+    read(file.metadata[key]);
+  }
+  std::vector<Array> tensors;
+  read(tensors);
+  for (int64_t count = read.number(); count > 0 && read.status.ok(); --count) {
+    StoredEntry& entry = file.entries.emplace_back();
+    std::vector<size_t> indices;
+    visit_entry(entry, indices, read);
+    for (size_t index : indices) {
+      if (index >= tensors.size()) read.status.Update(damaged());
+      if (read.status.ok()) entry.captured.push_back(tensors[index]);
     }
-    return false;
-  };
-  return std::min(program.arena_bytes, program.scratch_bytes) >= 0 &&
-         std::ranges::all_of(program.buffers, exists) &&
-         std::ranges::all_of(program.slots,
-                             [&](size_t id) { return id < program.buffers.size(); }) &&
-         std::ranges::all_of(signature.results, [&](const Signature::Result& result) {
-           return !result.argument || *result.argument < signature.arguments.size();
-         });
+  }
+  return file;
 }
 
 }  // namespace
 
-std::string serialize_program(const std::string& label, const Program& program) {
+StoredEntry StoredEntry::of(Program program) {
+  StoredEntry entry{.name = "main"};
+  for (size_t i = 0; i < program.signature.arguments.size(); ++i) {
+    entry.arguments.push_back(absl::StrCat("arg", i));
+  }
+  for (size_t i = 0; i < program.signature.results.size(); ++i) {
+    entry.results.push_back(absl::StrCat("result", i));
+  }
+  entry.program = std::move(program);
+  return entry;
+}
+
+absl::StatusOr<size_t> StoredFile::index_of(const std::string& name) const {
+  if (name.empty() && entries.size() == 1) return 0;
+  std::vector<std::string> names;
+  for (const StoredEntry& entry : entries) {
+    if (entry.name == (name.empty() ? "main" : name)) return names.size();
+    names.push_back(entry.name);
+  }
+  const std::string list = absl::StrJoin(names, ", ");
+  if (name.empty()) return invalid("name one of the entry points ", list);
+  return invalid("the entry point '", name, "' is none of ", list, suggestion(name, names));
+}
+
+bool is_program_file(std::string_view bytes) { return bytes.starts_with(kMagic); }
+
+std::string serialize_program_file(const StoredFile& file) {
+  // Entries that capture the same weights share one copy.
+  std::vector<Array> tensors;
+  std::vector<std::vector<size_t>> indices;
+  for (const StoredEntry& entry : file.entries) {
+    indices.emplace_back();
+    for (const Array& array : entry.captured) {
+      const auto same = std::ranges::find_if(tensors, [&](const Array& other) {
+        return other.data() == array.data() && other.type() == array.type();
+      });
+      indices.back().push_back(same - tensors.begin());
+      if (same == tensors.end()) tensors.push_back(array);
+    }
+  }
   Writer body{std::string(kHeaderBytes, '\0')}, header{std::string(kMagic)};
-  body(label);
-  body(program);
+  body(file.metadata.size());
+  for (const auto& [key, value] : file.metadata) body(key), body(value);
+  body(tensors);
+  body(file.entries.size());
+  for (size_t i = 0; i < indices.size(); ++i) visit_entry(file.entries[i], indices[i], body);
   header(kVersion);
   header(checksum(std::string_view(body.bytes).substr(kHeaderBytes)));
   return std::move(body.bytes.replace(0, kHeaderBytes, header.bytes));
 }
 
-absl::StatusOr<StoredProgram> deserialize_program(std::string_view bytes) {
-  Reader read{bytes};
-  if (read.take(kMagic.size()) != kMagic) return invalid("this is not a compiled program");
-  const int64_t version = read.number(), expected_checksum = read.number();
+absl::StatusOr<StoredFile> deserialize_program_file(std::string_view bytes) {
+  if (!is_program_file(bytes)) return invalid("this is not a compiled program");
+  Reader read{bytes.substr(kMagic.size())};
+  read.version = read.number();
+  const int64_t expected_checksum = read.number();
   WEFT_RETURN_IF_ERROR(read.status);
-  read.version = version;
-  if (version < 1 || version > kVersion) {
-    return invalid("the compiled program has format version ", version,
+  if (read.version < 1 || read.version > kVersion) {
+    return invalid("the compiled program has format version ", read.version,
                    ", and this weft reads up to ", kVersion);
   }
   if (checksum(read.bytes) != expected_checksum) return damaged();
-  StoredProgram stored;
-  read(stored.label);
-  read(stored.program);
+  StoredFile file = read.version == 1 ? read_version_one(read) : read_version_two(read);
   WEFT_RETURN_IF_ERROR(read.status);
-  if (!read.bytes.empty() || !is_consistent(stored.program)) return damaged();
-  return stored;
+  if (!read.bytes.empty() || file.entries.empty()) return damaged();
+  return file;
+}
+
+absl::Status write_program_file(const std::string& path, const StoredFile& file) {
+  if (file.entries.empty()) return invalid("a compiled program needs an entry point");
+  for (const StoredEntry& entry : file.entries) {
+    if (entry.name.empty()) return invalid("an entry point needs a name");
+    if (std::ranges::count(file.entries, entry.name, &StoredEntry::name) > 1) {
+      return invalid("two entry points are called '", entry.name, "'");
+    }
+  }
+  return write_file(path, serialize_program_file(file));
+}
+
+absl::StatusOr<StoredFile> read_program_file(const std::string& path) {
+  WEFT_ASSIGN_OR_RETURN(const std::string bytes, read_file(path));
+  absl::StatusOr<StoredFile> file = deserialize_program_file(bytes);
+  return file.ok() ? std::move(file) : in_file(path, file.status());
 }
 
 }  // namespace weft

@@ -219,6 +219,7 @@ class ThunkFactory {
       case Step::Kind::collective:
       case Step::Kind::await:
       case Step::Kind::matmul:
+      case Step::Kind::custom:
         break;
     }
     return invalid("a step of the program is malformed");

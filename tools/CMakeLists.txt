@@ -4,9 +4,4 @@ get_target_property(sources weft_tools SOURCES)
 list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
 set_target_properties(weft_tools PROPERTIES SOURCES "${sources}")
 
-add_executable(weft_program main.cc)
-set_target_properties(weft_program PROPERTIES OUTPUT_NAME weft)
-target_link_libraries(weft_program PRIVATE weft_tools)
-
-find_package(ZLIB REQUIRED)
 target_link_libraries(weft_tools PUBLIC weft_models ZLIB::ZLIB)

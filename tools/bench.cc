@@ -113,6 +113,7 @@ class BenchCommand : public Command {
   std::vector<Flag> flags() override {
     return {
         {"inputs", &inputs_, absl::StrCat(kInputsHelp, "; without it, they are random")},
+        {"entry", &entry_, kEntryHelp},
         {"seed", &seed_, "for random inputs"},
         {"feed_back", &feed_back_, "how many results become the next call's first arguments"},
         {"min_time", &min_time_, "keep timing calls for this long"},
@@ -127,18 +128,20 @@ class BenchCommand : public Command {
     };
   }
 
-  absl::Status run(std::span<const std::string> operands, const Options& options) override {
+  absl::Status run(std::span<const std::string> operands, const Options& given) override {
     WEFT_ASSIGN_OR_RETURN(const double min_ms, parse_milliseconds(min_time_));
-    if (!compare_.empty()) return compare(operands[0], options, min_ms);
+    if (!compare_.empty()) return compare(operands[0], given, min_ms);
     if (!out_.empty() || tolerance_ > 0) return invalid("--out and --tolerance need --compare");
     const Stopwatch reading;
-    WEFT_ASSIGN_OR_RETURN(auto program, ProgramFile::read_to_compile(operands[0], options));
+    WEFT_ASSIGN_OR_RETURN(auto program,
+                          ProgramFile::read_to_compile(operands[0], given, {entry_, words}));
+    const Options options = program->options();
     was_cached_ = program->was_cached();
     double compile_ms = reading.milliseconds();
     WEFT_ASSIGN_OR_RETURN(const Signature signature, program->signature());
     WEFT_RETURN_IF_ERROR(validate_feed_back(signature, feed_back_));
     WEFT_RETURN_IF_ERROR(validate_output(output_, signature.results.size()));
-    WEFT_ASSIGN_OR_RETURN(std::vector<Array> arguments, arguments_for(signature));
+    WEFT_ASSIGN_OR_RETURN(std::vector<Array> arguments, program->arguments(inputs_, seed_));
     const Stopwatch compiling;
     WEFT_ASSIGN_OR_RETURN(const auto executable, program->compile(options));
     compile_ms += compiling.milliseconds();
@@ -160,28 +163,24 @@ class BenchCommand : public Command {
   }
 
  private:
-  absl::StatusOr<std::vector<Array>> arguments_for(const Signature& signature) const {
-    return inputs_.empty() ? random_arguments(signature, seed_)
-                           : read_arguments(inputs_, signature);
-  }
-
-  absl::Status compare(const std::string& path, const Options& options, double min_ms) const {
+  absl::Status compare(const std::string& path, const Options& given, double min_ms) const {
     if (calls_ > 0 || !output_.empty()) return invalid("--compare takes no --calls or --output");
+    WEFT_ASSIGN_OR_RETURN(auto program, ProgramFile::read(path, given, {entry_, words}));
+    const Options options = program->options();
+    WEFT_ASSIGN_OR_RETURN(const Signature signature, program->signature());
+    WEFT_RETURN_IF_ERROR(validate_feed_back(signature, feed_back_));
+    WEFT_ASSIGN_OR_RETURN(const std::vector<Array> arguments, program->arguments(inputs_, seed_));
     WEFT_ASSIGN_OR_RETURN(const auto settings, settings_to_compare(compare_, options));
     if (!out_.empty()) study::make_report_folder(out_);
     study::Study study("compare", "What does --" + compare_ + " change?", options, min_ms / 1e3);
     study.describe("program", path);
     study::Comparison comparison{.title = "A call", .tolerance = 1e-3};
     std::vector<study::Variant> variants;
-    std::vector<Array> arguments;
     std::vector<std::string> costs;
     for (const auto& [flag, changed] : settings) {
-      // Parsing comes first, so that bad inputs are refused at once, and is left out of the time.
-      WEFT_ASSIGN_OR_RETURN(const auto program, ProgramFile::read(path));
-      if (variants.empty()) {
-        WEFT_ASSIGN_OR_RETURN(const Signature signature, program->signature());
-        WEFT_RETURN_IF_ERROR(validate_feed_back(signature, feed_back_));
-        WEFT_ASSIGN_OR_RETURN(arguments, arguments_for(signature));
+      // Compiling changes the program, so each setting parses it, which is left out of the time.
+      if (!variants.empty()) {
+        WEFT_ASSIGN_OR_RETURN(program, ProgramFile::read(path, given, {entry_, words}));
       }
       const Stopwatch compiling;
       WEFT_ASSIGN_OR_RETURN(const auto executable, program->compile(changed));
@@ -231,7 +230,7 @@ class BenchCommand : public Command {
     std::cout << line.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) << '\n';
   }
 
-  std::string inputs_;
+  std::string inputs_, entry_;
   int64_t seed_ = 0;
   int feed_back_ = 0;
   std::string min_time_ = "2s";

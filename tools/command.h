@@ -28,6 +28,9 @@ class Command {
   // `operands` are the words that are not flags, as many as the command's row asks for. An error,
   // or a thrown weft::Error, is printed and ends the program with status 1.
   virtual absl::Status run(std::span<const std::string> operands, const Options& options) = 0;
+
+  // Everything after the command's name, which tells an option at its default from one not given.
+  std::vector<std::string> words;
 };
 
 std::unique_ptr<Command> make_train_command();
@@ -35,6 +38,7 @@ std::unique_ptr<Command> make_generate_command();
 std::unique_ptr<Command> make_classify_command();
 std::unique_ptr<Command> make_run_command();
 std::unique_ptr<Command> make_bench_command();
+std::unique_ptr<Command> make_compile_command();
 std::unique_ptr<Command> make_opt_command();
 std::unique_ptr<Command> make_study_command();
 

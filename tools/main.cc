@@ -28,8 +28,10 @@ const Row kCommands[] = {
     {"train", "", "train or fine-tune a GPT or a ViT", make_train_command},
     {"generate", "", "continue a text with a GPT", make_generate_command},
     {"classify", "IMAGE...", "label images with a ViT", make_classify_command},
-    {"run", "PROGRAM", "call @main of a StableHLO program", make_run_command},
-    {"bench", "PROGRAM", "time a StableHLO program", make_bench_command},
+    {"run", "PROGRAM", "call a StableHLO program or a .weft file", make_run_command},
+    {"bench", "PROGRAM", "time a StableHLO program or a .weft file", make_bench_command},
+    {"compile", "PROGRAM...", "write a .weft file, which runs without the compiler",
+     make_compile_command},
     {"opt", "PROGRAM", "run named passes on a program, and print it", make_opt_command},
     {"study", "NAME", "reproduce a performance question", make_study_command},
 };
@@ -75,6 +77,7 @@ int run_command(const Row& row, std::span<const std::string> words) {
   const absl::StatusOr<std::vector<std::string>> operands = parse_flags(flags, words);
   const absl::Status usage = operands.ok() ? validate_operands(row, *operands) : operands.status();
   if (!usage.ok()) return fail(kMisused, usage);
+  command->words.assign(words.begin(), words.end());
   const absl::Status status = command->run(*operands, *options);
   if (!status.ok()) return fail(kRefused, status);
   if (std::cout.flush() && std::fflush(stdout) == 0) return 0;

@@ -15,6 +15,7 @@ class OptCommand : public Command {
   std::vector<Flag> flags() override {
     return {
         {"passes", &passes_, "the passes to run, in order, with commas between"},
+        {"entry", &entry_, kEntryHelp},
         {"locations", &locations_, "print each op's scope and source line"},
         {"output", &output_, "a file to write instead of printing"},
     };
@@ -23,9 +24,10 @@ class OptCommand : public Command {
   std::string epilogue() const override { return "Passes:\n" + describe_passes(); }
 
   absl::Status run(std::span<const std::string> operands, const Options& options) override {
-    WEFT_ASSIGN_OR_RETURN(const auto program, ProgramFile::read(operands[0]));
+    WEFT_ASSIGN_OR_RETURN(const auto program,
+                          ProgramFile::read(operands[0], options, {entry_, words}));
     const std::vector<std::string> names = absl::StrSplit(passes_, ',', absl::SkipEmpty());
-    WEFT_RETURN_IF_ERROR(program->run_passes(names, options));
+    WEFT_RETURN_IF_ERROR(program->run_passes(names, program->options()));
     const std::string text = program->text(locations_);
     if (!output_.empty()) return write_file(output_, text);
     std::cout << text;
@@ -34,6 +36,7 @@ class OptCommand : public Command {
 
  private:
   std::string passes_;
+  std::string entry_;
   bool locations_ = false;
   std::string output_;
 };

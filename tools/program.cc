@@ -1,6 +1,10 @@
 #include "weft/tools/program.h"
 
+#include <iostream>
+#include <set>
+
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
 
 #include "weft/backends/backend.h"
 #include "weft/backends/cache_entry.h"
@@ -11,13 +15,98 @@
 #include "weft/ir/types.h"
 #include "weft/passes/passes.h"
 #include "weft/runtime/file.h"
+#include "weft/runtime/flags.h"
+#include "weft/runtime/load.h"
 #include "weft/runtime/profiler.h"
 #include "weft/runtime/status.h"
+#include "weft/tools/tensor_files.h"
 
 namespace weft {
+namespace {
+
+absl::StatusOr<StoredFile> deserialize(const std::string& path, std::string_view bytes) {
+  absl::StatusOr<StoredFile> file = deserialize_program_file(bytes);
+  return file.ok() ? std::move(file) : in_file(path, file.status());
+}
+
+// One that is cut short or damaged at its start is known by its name.
+bool is_compiled(const std::string& path, std::string_view bytes) {
+  return is_program_file(bytes) || path.ends_with(".weft");
+}
+
+// The options of `entry`, changed by those that the user chose.
+absl::StatusOr<Options> options_over(const StoredEntry& entry, const Options& given,
+                                     std::span<const std::string> words) {
+  std::vector<std::string> chosen = code_flags(given);
+  for (const std::string& word : words) {
+    Options ignored;
+    if (parse_flags(option_flags(ignored), {&word, 1}).ok()) chosen.push_back(word);
+  }
+  WEFT_ASSIGN_OR_RETURN(Options options, options_of(entry, given));
+  WEFT_RETURN_IF_ERROR(parse_flags(option_flags(options), chosen).status());
+  return options;
+}
+
+absl::Status require_ir(const std::string& path, const StoredEntry& entry) {
+  if (!entry.ir.empty()) return absl::OkStatus();
+  return invalid(path, " holds no IR, so it can only be run as it was compiled");
+}
+
+// JAX locates an argument by its path, such as params['w'][0]. That becomes params.w.0.
+std::vector<std::string> argument_names(mlir::func::FuncOp main) {
+  std::vector<std::string> names;
+  for (mlir::Value argument : main.getArguments()) {
+    const auto location = llvm::dyn_cast<mlir::NameLoc>(argument.getLoc());
+    if (!location) return {};
+    names.push_back(absl::StrReplaceAll(location.getName().str(),
+                                        {{"['", "."}, {"']", ""}, {"[", "."}, {"]", ""}}));
+  }
+  const std::set<std::string> distinct(names.begin(), names.end());
+  if (distinct.size() < names.size() || distinct.contains("")) return {};
+  return names;
+}
+
+absl::StatusOr<StoredEntry> compile_text(const std::string& path, const std::string& text,
+                                         const Options& options) {
+  const auto context = ir::make_context();
+  WEFT_ASSIGN_OR_RETURN(const ir::OwningModule module,
+                        ir::parse_program(context.get(), text, path));
+  const absl::StatusOr<mlir::func::FuncOp> main = ir::main_function(*module);
+  if (!main.ok()) return in_file(path, main.status());
+  std::vector<std::string> names = argument_names(*main);
+  WEFT_ASSIGN_OR_RETURN(StoredEntry entry, compile_entry(*module, options));
+  if (!names.empty()) entry.arguments = std::move(names);
+  return entry;
+}
+
+}  // namespace
 
 struct ProgramFile::Contents {
+  // Leaves in `text` the entry's IR, and loads its code if that is what was asked for.
+  absl::Status choose(std::string& text, const EntryChoice& choice, bool needs_module) {
+    WEFT_ASSIGN_OR_RETURN(StoredFile file, deserialize(path, text));
+    const absl::StatusOr<size_t> index = file.index_of(choice.name);
+    if (!index.ok()) return invalid(path, ": ", index.status().message(), " (--entry)");
+    stored = std::move(file.entries[*index]);
+    const std::string given_target = options.target;
+    WEFT_ASSIGN_OR_RETURN(options, options_over(stored, options, choice.words));
+    if (needs_module || !options.dump_to.empty() || code_flags(options) != stored.flags) {
+      options.target = given_target;
+      text = stored.ir;
+      return require_ir(path, stored);
+    }
+    const absl::StatusOr<LoadedEntry> loaded = load_entry(stored, options);
+    if (!loaded.ok()) return in_file(path, loaded.status());
+    cached = loaded->executable;
+    if (loaded->recompiled_because.empty()) return absl::OkStatus();
+    std::cerr << path << ": " << loaded->recompiled_because << "; compiled it again\n";
+    options.target.clear();
+    return absl::OkStatus();
+  }
+
   std::string path;
+  Options options;
+  StoredEntry stored;  // Empty for StableHLO.
   std::unique_ptr<mlir::MLIRContext> context;
   ir::OwningModule module;
   std::optional<CacheEntry> entry;
@@ -27,20 +116,38 @@ struct ProgramFile::Contents {
 ProgramFile::ProgramFile() : contents_(std::make_unique<Contents>()) {}
 ProgramFile::~ProgramFile() = default;
 
-absl::StatusOr<std::unique_ptr<ProgramFile>> ProgramFile::read(const std::string& path) {
-  return read_to_compile(path, {.cache = false});
+absl::StatusOr<std::unique_ptr<ProgramFile>> ProgramFile::read(const std::string& path,
+                                                               const Options& options,
+                                                               const EntryChoice& choice) {
+  return open(path, options, choice, /*needs_module=*/true);
 }
 
-absl::StatusOr<std::unique_ptr<ProgramFile>> ProgramFile::read_to_compile(const std::string& path,
-                                                                          const Options& options) {
+absl::StatusOr<std::unique_ptr<ProgramFile>> ProgramFile::read_to_compile(
+    const std::string& path, const Options& options, const EntryChoice& choice) {
+  return open(path, options, choice, /*needs_module=*/false);
+}
+
+absl::StatusOr<std::unique_ptr<ProgramFile>> ProgramFile::open(const std::string& path,
+                                                               const Options& options,
+                                                               const EntryChoice& choice,
+                                                               bool needs_module) {
   profiler::start_if_asked(options);
   const profiler::Span compiling(Activity::compiling);
   std::unique_ptr<ProgramFile> file(new ProgramFile);
   Contents& contents = *file->contents_;
   contents.path = path;
-  WEFT_ASSIGN_OR_RETURN(const std::string text, read_file(path));
-  // The path reaches compiled code only in the messages about NaNs.
-  contents.cached = contents.entry.emplace(options.check_nans ? path + text : text, options).load();
+  contents.options = options;
+  WEFT_ASSIGN_OR_RETURN(std::string text, read_file(path));
+  if (is_compiled(path, text)) {
+    WEFT_RETURN_IF_ERROR(contents.choose(text, choice, needs_module));
+  } else if (!choice.name.empty() && choice.name != "main") {
+    return invalid(path, " is StableHLO, whose only entry point is main");
+  }
+  if (!needs_module && !contents.cached) {
+    // The path reaches compiled code only in the messages about NaNs.
+    const std::string key = contents.options.check_nans ? path + text : text;
+    contents.cached = contents.entry.emplace(key, contents.options).load();
+  }
   if (contents.cached) return file;
   contents.context = ir::make_context();
   WEFT_ASSIGN_OR_RETURN(contents.module, ir::parse_program(contents.context.get(), text, path));
@@ -49,11 +156,26 @@ absl::StatusOr<std::unique_ptr<ProgramFile>> ProgramFile::read_to_compile(const 
 
 bool ProgramFile::was_cached() const { return contents_->cached != nullptr; }
 
+const Options& ProgramFile::options() const { return contents_->options; }
+
 absl::StatusOr<Signature> ProgramFile::signature() const {
   if (was_cached()) return contents_->cached->signature();
   const absl::StatusOr<mlir::func::FuncOp> main = ir::main_function(*contents_->module);
   if (!main.ok()) return in_file(contents_->path, main.status());
   return ir::signature_of(*main);
+}
+
+absl::StatusOr<std::vector<Array>> ProgramFile::arguments(const std::string& inputs,
+                                                          std::optional<uint64_t> seed) const {
+  const StoredEntry& stored = contents_->stored;
+  WEFT_ASSIGN_OR_RETURN(Signature open, signature());
+  open.arguments.resize(open.arguments.size() -
+                        std::min(open.arguments.size(), stored.captured.size()));
+  WEFT_ASSIGN_OR_RETURN(std::vector<Array> arrays,
+                        seed && inputs.empty() ? random_arguments(open, *seed)
+                                               : read_arguments(inputs, open, stored.arguments));
+  arrays.insert(arrays.end(), stored.captured.begin(), stored.captured.end());
+  return arrays;
 }
 
 absl::StatusOr<int> ProgramFile::check(std::span<const Array> arguments,
@@ -77,7 +199,7 @@ absl::StatusOr<int> ProgramFile::check(std::span<const Array> arguments,
 absl::StatusOr<std::shared_ptr<Executable>> ProgramFile::compile(const Options& options) {
   if (was_cached()) return contents_->cached;
   WEFT_ASSIGN_OR_RETURN(auto executable, weft::compile(*contents_->module, options));
-  contents_->entry->store(*executable);
+  if (contents_->entry) contents_->entry->store(*executable);
   return executable;
 }
 
@@ -91,6 +213,26 @@ absl::Status ProgramFile::run_passes(std::span<const std::string> names, const O
 
 std::string ProgramFile::text(bool with_locations) const {
   return ir::to_text(*contents_->module, with_locations);
+}
+
+absl::StatusOr<StoredFile> compile_file(const std::string& path, const Options& options,
+                                        std::span<const std::string> words) {
+  WEFT_ASSIGN_OR_RETURN(const std::string bytes, read_file(path));
+  StoredFile file;
+  if (!is_compiled(path, bytes)) {
+    WEFT_ASSIGN_OR_RETURN(file.entries.emplace_back(), compile_text(path, bytes, options));
+    return file;
+  }
+  WEFT_ASSIGN_OR_RETURN(file, deserialize(path, bytes));
+  for (StoredEntry& entry : file.entries) {
+    WEFT_RETURN_IF_ERROR(require_ir(path, entry));
+    WEFT_ASSIGN_OR_RETURN(Options chosen, options_over(entry, options, words));
+    chosen.target = options.target;
+    WEFT_ASSIGN_OR_RETURN(StoredEntry fresh, compile_text(path, entry.ir, chosen));
+    entry.flags = std::move(fresh.flags);
+    entry.program = std::move(fresh.program);
+  }
+  return file;
 }
 
 std::string describe_passes() {

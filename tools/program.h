@@ -9,23 +9,40 @@
 
 #include "weft/runtime/executable.h"
 #include "weft/runtime/options.h"
+#include "weft/runtime/program_file.h"
 
 namespace weft {
 
-// A StableHLO file, parsed and verified.
+inline constexpr char kEntryHelp[] = "the entry point of a .weft file that has several";
+
+// What the command line says of a .weft file.
+struct EntryChoice {
+  std::string name;
+  // An option that these words set, or that is not at its default, replaces the file's own.
+  std::span<const std::string> words;
+};
+
+// A StableHLO file or an entry point of a .weft file, parsed and verified.
 class ProgramFile {
  public:
-  static absl::StatusOr<std::unique_ptr<ProgramFile>> read(const std::string& path);
-  // For a program that will only be compiled, with these options. If the cache on disk knows the
-  // text, it is not even parsed.
-  static absl::StatusOr<std::unique_ptr<ProgramFile>> read_to_compile(const std::string& path,
-                                                                      const Options& options);
+  static absl::StatusOr<std::unique_ptr<ProgramFile>> read(const std::string& path,
+                                                           const Options& options,
+                                                           const EntryChoice& choice = {});
+  // For a program that will only be compiled, with options(). If the file or the cache on disk has
+  // its code, it is not even parsed.
+  static absl::StatusOr<std::unique_ptr<ProgramFile>> read_to_compile(
+      const std::string& path, const Options& options, const EntryChoice& choice = {});
   ~ProgramFile();
 
   bool was_cached() const;
+  // Those that were given, over those that a .weft file was compiled with.
+  const Options& options() const;
 
   // Of @main. Asking before compile() lets a wrong input be refused at once.
   absl::StatusOr<Signature> signature() const;
+  // What --inputs names or, with a seed, random ones; and then those that a .weft file holds.
+  absl::StatusOr<std::vector<Array>> arguments(const std::string& inputs,
+                                               std::optional<uint64_t> seed) const;
 
   // Compares the runtimes with the reference, under `options` and then under each other setting of
   // runtime, fusion and threads. Gives the number of settings.
@@ -40,9 +57,17 @@ class ProgramFile {
  private:
   struct Contents;
   ProgramFile();
+  static absl::StatusOr<std::unique_ptr<ProgramFile>> open(const std::string& path,
+                                                           const Options& options,
+                                                           const EntryChoice& choice,
+                                                           bool needs_module);
 
   std::unique_ptr<Contents> contents_;
 };
+
+// @main of a StableHLO file, or every entry point of a .weft file again. `words` are as above.
+absl::StatusOr<StoredFile> compile_file(const std::string& path, const Options& options,
+                                        std::span<const std::string> words);
 
 // A line for each pass: its name, and what it does.
 std::string describe_passes();

@@ -14,21 +14,21 @@ class RunCommand : public Command {
   std::vector<Flag> flags() override {
     return {
         {"inputs", &inputs_, kInputsHelp},
+        {"entry", &entry_, kEntryHelp},
         {"output", &output_, absl::StrCat(kOutputHelp, "; without it, they are printed")},
         {"check", &check_,
          "first compare every runtime with the reference, on random inputs if none are given"},
     };
   }
 
-  absl::Status run(std::span<const std::string> operands, const Options& options) override {
-    WEFT_ASSIGN_OR_RETURN(const auto program,
-                          check_ ? ProgramFile::read(operands[0])
-                                 : ProgramFile::read_to_compile(operands[0], options));
+  absl::Status run(std::span<const std::string> operands, const Options& given) override {
+    const auto read = check_ ? ProgramFile::read : ProgramFile::read_to_compile;
+    WEFT_ASSIGN_OR_RETURN(const auto program, read(operands[0], given, {entry_, words}));
+    const Options& options = program->options();
     WEFT_ASSIGN_OR_RETURN(const Signature signature, program->signature());
     WEFT_RETURN_IF_ERROR(validate_output(output_, signature.results.size()));
     WEFT_ASSIGN_OR_RETURN(std::vector<Array> arguments,
-                          check_ && inputs_.empty() ? random_arguments(signature, /*seed=*/0)
-                                                    : read_arguments(inputs_, signature));
+                          program->arguments(inputs_, check_ ? std::optional(0) : std::nullopt));
     if (check_) {
       WEFT_ASSIGN_OR_RETURN(const int settings, program->check(arguments, options));
       std::cerr << "All " << settings << " settings agree with the reference.\n";
@@ -46,6 +46,7 @@ class RunCommand : public Command {
 
  private:
   std::string inputs_;
+  std::string entry_;
   std::string output_;
   bool check_ = false;
 };

@@ -17,11 +17,11 @@ bool is_numpy(const std::string& path) {
   return absl::EndsWithIgnoreCase(path, ".npy") || absl::EndsWithIgnoreCase(path, ".npz");
 }
 
-// Commas divide a list only after ".npy", so a file's name may hold others.
-std::vector<std::string> npy_paths(const std::string& list) {
+// Commas divide a list only after a known extension, so a file's name may hold others.
+std::vector<std::string> paths_in(const std::string& list) {
   std::vector<std::string> paths;
   for (absl::string_view piece : absl::StrSplit(list, ',')) {
-    if (paths.empty() || is_numpy(paths.back())) {
+    if (paths.empty() || is_numpy(paths.back()) || paths.back().ends_with(".safetensors")) {
       paths.emplace_back(piece);
     } else {
       absl::StrAppend(&paths.back(), ",", piece);
@@ -30,20 +30,33 @@ std::vector<std::string> npy_paths(const std::string& list) {
   return paths;
 }
 
-absl::StatusOr<std::vector<Array>> read_arrays(const std::string& inputs, size_t wanted) {
+absl::StatusOr<std::vector<Array>> read_arrays(const std::string& inputs, size_t wanted,
+                                               std::span<const std::string> names) {
   std::vector<Array> arrays;
   if (inputs.empty()) return arrays;
   if (is_numpy(inputs)) {
-    for (const std::string& path : npy_paths(inputs)) {
+    for (const std::string& path : paths_in(inputs)) {
       WEFT_ASSIGN_OR_RETURN(arrays.emplace_back(), read_npy(path));
     }
     return arrays;
   }
-  WEFT_ASSIGN_OR_RETURN(Safetensors file, read_safetensors(inputs));
-  while (auto entry = file.arrays.extract(absl::StrCat("arg", arrays.size()))) {
-    arrays.push_back(std::move(entry.mapped()));
+  Safetensors file;
+  for (const std::string& path : paths_in(inputs)) {
+    WEFT_ASSIGN_OR_RETURN(Safetensors part, read_safetensors(path));
+    file.arrays.merge(part.arrays);
+    if (part.arrays.empty()) continue;
+    return invalid("two files of --inputs have a tensor '", part.arrays.begin()->first, "'");
   }
+  const auto take_next = [&] {
+    const size_t i = arrays.size();
+    const bool by_name = i < names.size() && file.arrays.contains(names[i]);
+    return file.arrays.extract(by_name ? names[i] : absl::StrCat("arg", i));
+  };
+  while (auto entry = take_next()) arrays.push_back(std::move(entry.mapped()));
   if (arrays.size() >= wanted) return arrays;
+  if (const size_t i = arrays.size(); i < names.size() && names[i] != absl::StrCat("arg", i)) {
+    return invalid(inputs, " has no tensor '", names[i], "' or arg", i);
+  }
   return invalid(
       inputs, " has no tensor arg", arrays.size(), "; the program takes ", wanted,
       wanted == 1 ? ", named arg0" : absl::StrCat(", named arg0 to arg", wanted - 1),
@@ -58,9 +71,10 @@ void fill(const Array& array, auto next) {
 }  // namespace
 
 absl::StatusOr<std::vector<Array>> read_arguments(const std::string& inputs,
-                                                  const Signature& signature) {
+                                                  const Signature& signature,
+                                                  std::span<const std::string> names) {
   const size_t wanted = signature.arguments.size();
-  WEFT_ASSIGN_OR_RETURN(std::vector<Array> arrays, read_arrays(inputs, wanted));
+  WEFT_ASSIGN_OR_RETURN(std::vector<Array> arrays, read_arrays(inputs, wanted, names));
   if (arrays.size() != wanted) {
     return invalid(
         "the program takes ", wanted, wanted == 1 ? " argument" : " arguments",
@@ -69,8 +83,8 @@ absl::StatusOr<std::vector<Array>> read_arguments(const std::string& inputs,
   }
   for (size_t i = 0; i < wanted; ++i) {
     if (const ArrayType& type = signature.arguments[i].type; arrays[i].type() != type) {
-      return invalid("arg", i, " is ", arrays[i].type().to_string(), ", but the program takes ",
-                     type.to_string());
+      return invalid(i < names.size() ? names[i] : absl::StrCat("arg", i), " is ",
+                     arrays[i].type().to_string(), ", but the program takes ", type.to_string());
     }
   }
   return arrays;
@@ -100,15 +114,15 @@ absl::Status validate_output(const std::string& output, size_t result_count) {
   if (absl::EndsWithIgnoreCase(output, ".npz")) {
     return invalid("weft writes safetensors and .npy files, but not .npz");
   }
-  if (!is_numpy(output) || npy_paths(output).size() == result_count) return absl::OkStatus();
+  if (!is_numpy(output) || paths_in(output).size() == result_count) return absl::OkStatus();
   return invalid("the program has ", result_count, " results, but --output names ",
-                 npy_paths(output).size(), " .npy files; name one for each, or a safetensors file");
+                 paths_in(output).size(), " .npy files; name one for each, or a safetensors file");
 }
 
 absl::Status write_results(const std::string& output, std::span<const Array> results) {
   WEFT_RETURN_IF_ERROR(validate_output(output, results.size()));
   if (is_numpy(output)) {
-    const std::vector<std::string> paths = npy_paths(output);
+    const std::vector<std::string> paths = paths_in(output);
     for (size_t i = 0; i < paths.size(); ++i) WEFT_RETURN_IF_ERROR(write_npy(paths[i], results[i]));
     return absl::OkStatus();
   }

@@ -12,13 +12,15 @@
 namespace weft {
 
 inline constexpr char kInputsHelp[] =
-    "a safetensors file of arg0, arg1, ..., or .npy files in order, with commas between";
+    "safetensors files of arg0, arg1, ..., or .npy files in order, with commas between";
 inline constexpr char kOutputHelp[] =
     "a safetensors file for result0, result1, ..., or an .npy file for each";
 
-// Reads what --inputs names, and checks it against the program.
+// Reads what --inputs names, and checks it against the program. A safetensors file may call the
+// arguments by `names`, if there are any, or by their positions.
 absl::StatusOr<std::vector<Array>> read_arguments(const std::string& inputs,
-                                                  const Signature& signature);
+                                                  const Signature& signature,
+                                                  std::span<const std::string> names = {});
 
 // Floats are uniform in [0, 1), and integers in [0, 8), which suits an index or a trip count.
 absl::StatusOr<std::vector<Array>> random_arguments(const Signature& signature, uint64_t seed);

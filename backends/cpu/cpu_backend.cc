@@ -5,7 +5,6 @@
 #include "weft/backends/cpu/autotune.h"
 #include "weft/backends/cpu/program_builder.h"
 #include "weft/backends/steps/pipeline.h"
-#include "weft/runtime/cpu_executable.h"
 #include "weft/runtime/status.h"
 
 namespace weft {
@@ -22,13 +21,13 @@ absl::StatusOr<GeneratedCode> generate_native_code(const Target& target, const O
   return generator.emit_object();
 }
 
-class CpuBackend final : public Backend {
+class CpuBackend final : public ProgramBackend {
  public:
   explicit CpuBackend(ControlFlow control_flow) : control_flow_(control_flow) {}
 
-  absl::StatusOr<std::shared_ptr<Executable>> compile(mlir::ModuleOp module, const Options& options,
-                                                      Dump& dump) const override {
-    Target target = Target::host();
+  absl::StatusOr<Program> generate(mlir::ModuleOp module, const Options& options,
+                                   Dump& dump) const override {
+    WEFT_ASSIGN_OR_RETURN(Target target, Target::named(options.target));
     target.has_explicit_vectors = options.vectorize == "explicit";
     WEFT_RETURN_IF_ERROR(optimize_graph(module, options, dump));
     if (options.opt == "autotune" && !options.onednn) {
@@ -42,7 +41,9 @@ class CpuBackend final : public Backend {
         Program program,
         generate_objects(schedule, std::move(outline),
                          std::bind_front(generate_native_code, target, options), dump));
-    return load_cpu_executable(std::move(program), options);
+    program.target = target.cpu;
+    program.features = target.required_features();
+    return program;
   }
 
  private:

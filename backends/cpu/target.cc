@@ -2,24 +2,91 @@
 
 #include <unistd.h>
 
-#include "absl/strings/str_cat.h"
+#include <map>
+
+#include "absl/strings/str_split.h"
 #include "llvm/TargetParser/Host.h"
+#include "llvm/TargetParser/X86TargetParser.h"
+
+#include "weft/runtime/cpu_features.h"
+#include "weft/runtime/flags.h"
+#include "weft/runtime/status.h"
 
 namespace weft {
+namespace {
+
+using Features = std::map<std::string, bool>;
+
+bool is_in_every_processor(llvm::StringRef feature) {
+  return llvm::is_contained({"64bit", "cmov", "cx8", "fxsr", "mmx", "sse", "sse2", "x87"}, feature);
+}
+
+Features features_of(const std::string& cpu) {
+  Features features;
+  if (llvm::X86::parseArchX86(cpu, /*Only64Bit=*/true) == llvm::X86::CK_None) return features;
+  llvm::SmallVector<llvm::StringRef> names;
+  llvm::X86::getFeaturesForCPU(cpu, names);
+  llvm::StringMap<bool> implied;
+  for (llvm::StringRef name : names) {
+    implied[name] = true;
+    llvm::X86::updateImpliedFeatures(name, true, implied);
+  }
+  for (const auto& [name, is_on] : implied) features[name.str()] = is_on;
+  return features;
+}
+
+// Leaves on only the features that a runtime without LLVM can look for.
+Target make_target(const std::string& cpu, Features features) {
+  Target target{cpu};
+  for (const auto& [name, is_present] : features) {
+    if (is_in_every_processor(name)) continue;
+    const bool is_on = is_present && is_checkable_feature(name);
+    absl::StrAppend(&target.features, is_on ? "+" : "-", name, ",");
+  }
+  target.features += "-prefer-256-bit";
+  const bool is_wide = features["avx512bw"];
+  target.vector_bytes = is_wide ? 64 : features["avx"] ? 32 : 16;
+  target.vector_registers = is_wide ? 32 : 16;
+  // A name does not tell, so these are the usual sizes.
+  target.cache_bytes = is_wide ? 1 << 20 : 512 << 10;
+  return target;
+}
+
+}  // namespace
 
 const Target& Target::host() {
   static const Target host = [] {
-    const llvm::StringMap<bool> features = llvm::sys::getHostCPUFeatures();
-    Target target{llvm::sys::getHostCPUName().str()};
-    for (const auto& [name, is_on] : features)
-      absl::StrAppend(&target.features, is_on ? "+" : "-", name.str(), ",");
-    target.features += "-prefer-256-bit";
-    target.vector_bytes = features.lookup("avx512bw") ? 64 : features.lookup("avx") ? 32 : 16;
-    target.vector_registers = features.lookup("avx512bw") ? 32 : 16;
+    const std::string cpu = llvm::sys::getHostCPUName().str();
+    // A virtual machine may lack some of what its processor's name implies.
+    Features features = features_of(cpu);
+    for (auto& [name, is_present] : features) is_present = false;
+    for (const auto& [name, is_present] : llvm::sys::getHostCPUFeatures()) {
+      features[name.str()] = is_present;
+    }
+    Target target = make_target(cpu, features);
     target.cache_bytes = std::clamp<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 256 << 10, 2 << 20);
     return target;
   }();
   return host;
+}
+
+absl::StatusOr<Target> Target::named(const std::string& cpu) {
+  if (cpu.empty() || cpu == "native") return host();
+  llvm::SmallVector<llvm::StringRef> names;
+  llvm::X86::fillValidCPUArchList(names, /*Only64Bit=*/true);
+  if (llvm::is_contained(names, cpu)) return make_target(cpu, features_of(cpu));
+  return invalid("--target takes an x86-64 processor such as x86-64-v3 or znver4, not '", cpu, "'",
+                 cpu.starts_with("sm_")
+                     ? "; that one needs --runtime=gpu"
+                     : suggestion(cpu, std::vector<std::string>(names.begin(), names.end())));
+}
+
+std::vector<std::string> Target::required_features() const {
+  std::vector<std::string> required;
+  for (absl::string_view feature : absl::StrSplit(features, ',')) {
+    if (absl::ConsumePrefix(&feature, "+")) required.emplace_back(feature);
+  }
+  return required;
 }
 
 }  // namespace weft

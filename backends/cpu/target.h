@@ -3,6 +3,9 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
 
 #include "weft/runtime/dtype.h"
 
@@ -11,6 +14,11 @@ namespace weft {
 // The processor that code is generated for. Kernels know it by these numbers alone.
 struct Target {
   static const Target& host();
+  // By LLVM's name, such as x86-64-v3 or znver4. No name, or "native", is the host.
+  static absl::StatusOr<Target> named(const std::string& cpu);
+
+  // The features that a processor must have to run the code.
+  std::vector<std::string> required_features() const;
 
   std::string cpu;  // As LLVM names them.
   std::string features;

@@ -124,10 +124,10 @@ Value ElementEmitter::pad(PadOp op, const Point& at) {
     if (op.getEdgePaddingLow()[d] > 0 || op.getEdgePaddingHigh()[d] > 0) {
       const Value is_within = nest_.test_within(offset, 0, (size - 1) * step);
       inner.may_be_outside |= is_within && size > 1;
-      is_inside = b_.both( is_inside, is_within);
+      is_inside = b_.both(is_inside, is_within);
     }
     if (step > 1)
-      is_inside = b_.both( is_inside, nest_.test_within(offset - inner.index[d] * step, 0, 0));
+      is_inside = b_.both(is_inside, nest_.test_within(offset - inner.index[d] * step, 0, 0));
   }
   const Value inside = evaluate(op.getOperand(), inner);
   return is_inside ? b_.select(is_inside, inside, padding) : inside;
@@ -165,7 +165,7 @@ IndexExpr ElementEmitter::clamped(Value integers, const Point& at, int64_t limit
   const LoopNest::Hoist hoist(nest_, scope);
   const Value start = b_.convert(given, b_.integer_type(is_narrow ? 32 : 64), sign);
   if (in_range != nullptr) {
-    *in_range = b_.both( *in_range, b_.compare(start, Relation::le, limit, Sign::is_unsigned));
+    *in_range = b_.both(*in_range, b_.compare(start, Relation::le, limit, Sign::is_unsigned));
   }
   if (limit == 0) return 0;
   const auto [entry, is_new] = clamped_.try_emplace({scope, given.getAsOpaquePointer(), limit});

@@ -64,8 +64,6 @@ class ElementEmitter {
   Value compute(mlir::Operation* op, const Index& index) { return compute(op, Point{index}); }
   // Lets later reads at the same position take `element` from its register.
   void remember(Value tensor, const IndexExpr& position, Value element);
-  // Drops every element that is held in a register.
-  void forget() { computed_.clear(), loaded_.clear(), clamped_.clear(); }
   // What a region of scalar ops returns.
   Values apply(mlir::Region& region, mlir::ValueRange arguments);
 

@@ -48,8 +48,8 @@ void LoopNest::repeat(int64_t count, PlainBody body, int64_t unroll) {
 }
 
 void LoopNest::when(Value condition, llvm::function_ref<void()> body) {
- if (!condition) return body();
- b_.if_else(condition, {}, [&] {
+  if (!condition) return body();
+  b_.if_else(condition, {}, [&] {
     const Hoist inside(*this, &scopes_.emplace_back(Scope{scope_->depth + 1, b_.block()}));
     return body(), Values();
   });

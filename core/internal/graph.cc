@@ -148,6 +148,16 @@ StoredGraph Graph::store() const {
   return {ir::to_text(trace_->module(), /*with_locations=*/true), trace_->closure()};
 }
 
+StoredEntry Graph::to_entry(const Options& options) && {
+  fail_if_error(ir::verify(trace_->module()));
+  StoredEntry entry = value_or_fail(compile_entry(trace_->module(), options));
+  for (const Tensor& tensor : trace_->closure().captured) {
+    entry.captured.push_back(array_of(tensor));
+  }
+  entry.arguments.resize(entry.arguments.size() - entry.captured.size());
+  return entry;
+}
+
 std::string Graph::to_stablehlo() && {
   embed_captured(trace_->main(), trace_->closure().captured);
   fail_if_error(ir::verify(trace_->module()));

@@ -57,6 +57,8 @@ class Graph {
 
   CompiledGraph compile(const Options& options) &&;
   StoredGraph store() const;
+  // With the captured tensors.
+  StoredEntry to_entry(const Options& options) &&;
   // Plain StableHLO, with the captured tensors as constants.
   std::string to_stablehlo() &&;
 

@@ -9,5 +9,6 @@
 #include "weft/models/loader.h"
 #include "weft/models/pretrained.h"
 #include "weft/optim/optimizers.h"
+#include "weft/runtime.h"
 
 #endif  // WEFT_WEFT_H_

@@ -32,13 +32,16 @@ Program sample() {
           .steps = {{.kind = Step::Kind::conditional, .read_slots = 1, .bodies = {{copy}}}}};
 }
 
+std::string serialize_program(const std::string& name, const Program& program) {
+  return serialize_program_file({.entries = {{.name = name, .program = program}}});
+}
+
 TEST(ProgramFile, VersionOneStillRuns) {
-  const std::string bytes = read_file("tests/runtime/program_v1.weft").value();
-  const StoredProgram stored = deserialize_program(bytes).value();
-  EXPECT_EQ(stored.label, "sample");
-  EXPECT_EQ(serialize_program("sample", stored.program), serialize_program("sample", sample()));
+  const StoredEntry stored = read_program_file("tests/runtime/program_v1.weft").value().entries[0];
+  EXPECT_EQ(stored.name, "sample");
+  EXPECT_EQ(serialize_program("sample", *stored.program), serialize_program("sample", sample()));
   const std::vector<Array> results =
-      load_cpu_executable(stored.program, {}).value()->call({}).value();
+      load_cpu_executable(*stored.program, {}).value()->call({}).value();
   EXPECT_THAT(results[0].elements<int32_t>(), ElementsAre(7, 8));
 }
 
@@ -47,20 +50,21 @@ TEST(ProgramFile, RefusesEveryTruncationAndEveryChangedByte) {
   for (size_t i = 0; i < bytes.size(); ++i) {
     std::string changed = bytes;
     changed[i] ^= 0x10;
-    EXPECT_FALSE(deserialize_program(changed).ok()) << i;
-    EXPECT_FALSE(deserialize_program(bytes.substr(0, i)).ok()) << i;
+    EXPECT_FALSE(deserialize_program_file(changed).ok()) << i;
+    EXPECT_FALSE(deserialize_program_file(bytes.substr(0, i)).ok()) << i;
   }
   std::string newer = bytes;
   newer[8] = 9;
-  EXPECT_THAT(std::string(deserialize_program(newer).status().message()), HasSubstr("version 9"));
+  EXPECT_THAT(std::string(deserialize_program_file(newer).status().message()),
+              HasSubstr("version 9"));
 }
 
 TEST(ProgramFile, RefusesTablesThatPointNowhere) {
   Program bad_slot = sample(), bad_buffer = sample();
   bad_slot.slots[0] = -1;
   bad_buffer.buffers[0].space = Buffer::Space::arena;
-  EXPECT_FALSE(deserialize_program(serialize_program("", bad_slot)).ok());
-  EXPECT_FALSE(deserialize_program(serialize_program("", bad_buffer)).ok());
+  EXPECT_FALSE(deserialize_program_file(serialize_program("", bad_slot)).ok());
+  EXPECT_FALSE(deserialize_program_file(serialize_program("", bad_buffer)).ok());
 }
 
 TEST(DiskCache, ABadEntryIsAMissAndIsReplaced) {

@@ -1,0 +1,47 @@
+# What users get: two shared libraries, made of the folders' objects, and the weft program. They are
+# shared so that a program and its plug-ins see one copy of weft. Tests link the folders themselves.
+
+# weft_product(<target> <library>...): gives the target the objects of these libraries, and links what
+# they link, apart from each other.
+function(weft_product target)
+  foreach(part IN LISTS ARGN)
+    target_sources(${target} PRIVATE $<TARGET_OBJECTS:${part}>)
+    get_target_property(libraries ${part} LINK_LIBRARIES)
+    list(FILTER libraries EXCLUDE REGEX "^weft_|^::@")
+    target_link_libraries(${target} PRIVATE ${libraries})
+  endforeach()
+endfunction()
+
+# weft_shared_library(<name> <file name> <folder>...): the target weft::<name>.
+function(weft_shared_library name file)
+  set(target weft_shared_${name})
+  add_library(${target} SHARED)
+  add_library(weft::${name} ALIAS ${target})
+  set_target_properties(${target} PROPERTIES
+    OUTPUT_NAME ${file} EXPORT_NAME ${name} LINKER_LANGUAGE CXX
+    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  # Calls within a library skip the dynamic linker's table.
+  target_link_options(${target} PRIVATE LINKER:-Bsymbolic-functions LINKER:--build-id)
+  foreach(folder IN LISTS ARGN)
+    target_include_directories(${target} INTERFACE
+      $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include/${folder}>)
+  endforeach()
+endfunction()
+
+weft_shared_library(runtime weft_runtime runtime models)
+weft_product(weft_shared_runtime weft_runtime weft_tokenizer)
+target_include_directories(weft_shared_runtime INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+
+weft_shared_library(weft weft core optim)
+weft_product(weft_shared_weft weft_ir weft_passes weft_backends weft_core weft_optim weft_models)
+target_link_libraries(weft_shared_weft PUBLIC weft::runtime PRIVATE weft_mlir ${WEFT_ABSEIL})
+# Keeps the compiler in a program that only loads files, in case one must be compiled again.
+target_link_options(weft_shared_weft INTERFACE LINKER:--undefined=weft_recompiler)
+
+add_executable(weft_program tools/main.cc)
+set_target_properties(weft_program PROPERTIES OUTPUT_NAME weft)
+weft_product(weft_program weft_tools)
+target_include_directories(weft_program PRIVATE ${PROJECT_BINARY_DIR}/include/tools)
+target_link_libraries(weft_program PRIVATE weft::weft weft_mlir ${WEFT_ABSEIL})
