@@ -76,7 +76,8 @@ std::string Flag::value() const {
 
 std::vector<Flag> option_flags(Options& options) {
   return {
-      {"runtime", &options.runtime, "what runs the program: compiled, thunk or reference"},
+      {"runtime", &options.runtime,
+       "what runs the program: compiled, thunk, reference, gpu or gpu-sim"},
       {"threads", &options.threads, "threads that share a kernel; 0 is one for each core"},
       {"fusion", &options.fusion, "fuse ops into shared kernels"},
       {"cache", &options.cache, "reuse the executable of an equal program"},
@@ -95,6 +96,7 @@ std::vector<Flag> option_flags(Options& options) {
        "with --vectorize=llvm, say which buffers cannot overlap"},
       {"thunk_dag", &options.thunk_dag,
        "with --runtime=thunk, run thunks as a graph of dependencies, not in sequence"},
+      {"cuda_graphs", &options.cuda_graphs, "on a GPU, replay a call's launches as a CUDA graph"},
       {"onednn", &options.onednn, "give f32 matmuls to oneDNN rather than to generated code"},
       {"profile", &options.profile, "time every kernel; report, and write a trace, at the end"},
       {"devices", &options.devices, "devices in this process, for pmap and sharded programs"},

@@ -4,6 +4,7 @@
 
 #include "weft/runtime/cpu_executable.h"
 #include "weft/runtime/flags.h"
+#include "weft/runtime/gpu/executable.h"
 #include "weft/runtime/program_file.h"
 #include "weft/runtime/status.h"
 
@@ -46,6 +47,8 @@ const Program* program_of(const Executable& executable) {
 
 absl::StatusOr<std::shared_ptr<Executable>> load_executable(Program program,
                                                             const Options& options) {
+  if (gpu::is_gpu_runtime(options.runtime))
+    return gpu::load_executable(std::move(program), options);
   return load_cpu_executable(std::move(program), options);
 }
 

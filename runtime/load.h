@@ -19,8 +19,8 @@ struct StoredEntry;
 // An executable that was loaded from a Program, and keeps it.
 class LoadedProgram : public Executable {
  public:
-  explicit LoadedProgram(Program program)
-      : Executable(program.signature, program.stats), program_(std::move(program)) {}
+  explicit LoadedProgram(Program program, Device* device = nullptr)
+      : Executable(program.signature, program.stats, device), program_(std::move(program)) {}
 
   const Program& program() const { return program_; }
 

@@ -1,0 +1,27 @@
+#ifndef WEFT_RUNTIME_GPU_EXECUTABLE_H_
+#define WEFT_RUNTIME_GPU_EXECUTABLE_H_
+
+#include <memory>
+
+#include "absl/status/statusor.h"
+
+#include "weft/runtime/options.h"
+#include "weft/runtime/program.h"
+
+namespace weft::gpu {
+
+inline bool is_gpu_runtime(std::string_view runtime) {
+  return runtime == "gpu" || runtime == "gpu-sim";
+}
+
+// Loads the program onto a GPU, which for "gpu-sim" is a simulated one. Of the options, those that
+// concern running apply.
+absl::StatusOr<std::shared_ptr<Executable>> load_executable(Program program, const Options& options,
+                                                            int ordinal = 0);
+
+// Of this machine's first GPU: 80, 90 and so on. Without one, the error is a line that says so.
+absl::StatusOr<int> compute_capability();
+
+}  // namespace weft::gpu
+
+#endif  // WEFT_RUNTIME_GPU_EXECUTABLE_H_

@@ -1,0 +1,108 @@
+// One GPU, real or simulated, with what all of its programs share.
+
+#ifndef WEFT_RUNTIME_GPU_GPU_H_
+#define WEFT_RUNTIME_GPU_GPU_H_
+
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "weft/runtime/device.h"
+#include "weft/runtime/gpu/allocator.h"
+#include "weft/runtime/gpu/cuda_api.h"
+#include "weft/runtime/gpu/staging.h"
+
+namespace weft::gpu {
+
+class Gpu;
+
+// Memory from a GPU's allocator.
+class Block final : public DeviceMemory {
+ public:
+  Block(Gpu& gpu, cuda::Address address, int64_t bytes);
+  ~Block() override;
+  Block(const Block&) = delete;
+  Block& operator=(const Block&) = delete;
+
+  cuda::Address address() const { return address_; }
+  int64_t bytes() const { return bytes_; }
+  absl::Status read(std::span<std::byte> destination) const override;
+
+ private:
+  Gpu& gpu_;
+  cuda::Address address_;
+  int64_t bytes_;
+};
+
+// Its work is queued on one stream, in the order in which threads take their turns.
+class Gpu final : public Device {
+ public:
+  // While it lives, no other thread uses the GPU, and its context is current. Turns may nest.
+  class Turn {
+   public:
+    explicit Turn(Gpu& gpu);
+    ~Turn();
+
+   private:
+    Gpu& gpu_;
+    std::lock_guard<std::recursive_mutex> lock_;
+  };
+
+  // `runtime` is "gpu" or "gpu-sim". Each is opened once, and lives as long as the process.
+  static absl::StatusOr<Gpu*> open(std::string_view runtime, int ordinal = 0);
+
+  std::string name() const override { return name_; }
+  bool is_simulated() const override { return is_simulated_; }
+  absl::StatusOr<Array> allocate(ArrayType type) override;
+  absl::StatusOr<Array> copy(const Array& array) override;
+  absl::Status wait() override;
+  absl::StatusOr<double> time(const std::function<absl::Status()>& enqueue) override;
+
+  int compute_capability() const { return compute_capability_; }
+  const cuda::Driver& driver() const { return driver_; }
+  cuda::Context* context() const { return context_; }
+  cuda::Stream* stream() const { return stream_; }
+
+  // Null if the array's elements are not here.
+  std::shared_ptr<Block> block_of(const Array& array) const;
+
+  // The rest needs a Turn.
+
+  absl::StatusOr<std::shared_ptr<Block>> allocate_block(int64_t bytes);
+  // Uploads the elements unless they are here, where they then stay if they are not borrowed.
+  absl::StatusOr<std::shared_ptr<Block>> bring(const Array& array);
+  // Puts the elements at `destination`, from wherever they are.
+  absl::Status write(cuda::Address destination, const Array& array);
+  absl::Status copy(cuda::Address destination, cuda::Address source, int64_t bytes);
+  // The temporaries of whichever program runs. It moves when it has to grow.
+  absl::StatusOr<cuda::Address> arena(int64_t bytes);
+  absl::StatusOr<cuda::Owned<cuda::Event>> create_timing_event();
+  // For recording graphs, one for each level of nesting. Nothing runs on them.
+  absl::StatusOr<cuda::Stream*> capture_stream(size_t depth);
+  // cuBLASLt is loaded for the first matmul, since it weighs half a gigabyte.
+  absl::StatusOr<std::pair<const cuda::Blas*, cuda::BlasHandle*>> blas();
+  Staging& staging() { return staging_; }
+  Allocator& allocator() { return allocator_; }
+
+ private:
+  Gpu(const cuda::Driver& driver, cuda::Context* context, cuda::Stream* stream);
+  static absl::StatusOr<Gpu*> create(bool simulated, int ordinal);
+
+  const cuda::Driver& driver_;
+  cuda::Context* context_;
+  cuda::Stream* stream_;
+  std::string name_;
+  bool is_simulated_ = false;
+  int compute_capability_ = 0;
+
+  std::recursive_mutex mutex_;
+  Allocator allocator_;
+  Staging staging_;
+  std::shared_ptr<Block> arena_;
+  std::vector<cuda::Stream*> capture_streams_;
+  cuda::BlasHandle* blas_handle_ = nullptr;
+};
+
+}  // namespace weft::gpu
+
+#endif  // WEFT_RUNTIME_GPU_GPU_H_

@@ -1,0 +1,154 @@
+#include "weft/runtime/gpu/runner.h"
+
+#include <algorithm>
+#include <cstdio>
+
+#include "weft/runtime/print.h"
+#include "weft/runtime/status.h"
+
+namespace weft::gpu {
+namespace {
+
+// Launching a graph costs about as much as launching two kernels.
+constexpr int64_t kLeastGraphNodes = 3;
+
+bool has_control_flow(std::span<const Command> commands) {
+  return std::ranges::any_of(commands, [](const Command& c) { return !c.bodies.empty(); });
+}
+
+void warn_of_refusal(const absl::Status& status) {
+  static std::once_flag once;
+  std::call_once(once, [&] {
+    std::fprintf(stderr, "weft: launching kernels one by one, since %s\n",
+                 std::string(status.message()).c_str());
+  });
+}
+
+class Runner {
+ public:
+  Runner(Gpu& gpu, Binding& binding, bool with_graphs, StepTimer* timer)
+      : gpu_(gpu), binding_(binding), with_graphs_(with_graphs), timer_(timer) {}
+
+  absl::Status run(std::span<const Command> commands) const {
+    while (!commands.empty()) {
+      const size_t count =
+          with_graphs_ ? std::ranges::find_if(commands, &Command::needs_host) - commands.begin()
+                       : 0;
+      WEFT_RETURN_IF_ERROR(count > 0 ? run_segment(commands.first(count)) : drive(commands[0]));
+      commands = commands.subspan(std::max<size_t>(count, 1));
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  // Recording costs more than launching, so it waits until these addresses come a second time.
+  // Control flow cannot wait: without a graph it would need the host.
+  absl::Status run_segment(std::span<const Command> commands) const {
+    Binding::Segment& segment = binding_.segments[commands[0].number];
+    if (!segment.graph && (std::exchange(segment.has_run, true) || has_control_flow(commands)) &&
+        is_worth_a_graph(commands)) {
+      segment.graph = record_graph(gpu_, commands, binding_.addresses);
+      if (!segment.graph->ok()) {
+        WEFT_RETURN_IF_ERROR(gpu_.wait());  // An earlier kernel's fault is no refusal.
+        warn_of_refusal(segment.graph->status());
+      }
+    }
+    if (segment.graph && segment.graph->ok()) {
+      const cuda::Driver& driver = gpu_.driver();
+      return driver.check(driver.graph_launch((*segment.graph)->executable.get(), gpu_.stream()),
+                          "launching a graph");
+    }
+    for (const Command& command : commands) WEFT_RETURN_IF_ERROR(drive(command));
+    return absl::OkStatus();
+  }
+
+  absl::Status drive(const Command& command) const {
+    const Step& step = *command.step;
+    switch (step.kind) {
+      case Step::Kind::loop:
+        return drive_loop(command);
+      case Step::Kind::conditional: {
+        WEFT_ASSIGN_OR_RETURN(const size_t index, read_first_slot<uint32_t>(step));
+        return run(command.bodies[std::min(index, command.bodies.size() - 1)]);
+      }
+      case Step::Kind::print: {
+        WEFT_ASSIGN_OR_RETURN(const std::vector<Array> shown, read_shown(step, 0));
+        print_line(step.text, shown);
+        return absl::OkStatus();
+      }
+      case Step::Kind::check: {
+        WEFT_ASSIGN_OR_RETURN(const uint8_t holds, read_first_slot<uint8_t>(step));
+        if (holds) return absl::OkStatus();
+        WEFT_ASSIGN_OR_RETURN(const std::vector<Array> shown, read_shown(step, 1));
+        return absl::FailedPreconditionError(format_line(step.text, shown));
+      }
+      default: {
+        const auto launch = [&] {
+          return enqueue(gpu_, command, binding_.addresses, gpu_.stream());
+        };
+        return timer_ != nullptr ? timer_->time(command.number, launch) : launch();
+      }
+    }
+  }
+
+  absl::Status drive_loop(const Command& loop) const {
+    const int64_t trips = loop.step->trips;
+    const bool runs_condition =
+        trips < 0 || std::ranges::any_of(loop.bodies[0], &Command::has_effects);
+    for (int64_t trip = 0;; ++trip) {
+      if (runs_condition) WEFT_RETURN_IF_ERROR(run(loop.bodies[0]));
+      if (trip == trips) return absl::OkStatus();
+      if (trips < 0) {
+        WEFT_ASSIGN_OR_RETURN(const uint8_t goes_on, read_first_slot<uint8_t>(*loop.step));
+        if (!goes_on) return absl::OkStatus();
+      }
+      WEFT_RETURN_IF_ERROR(run(loop.bodies[1]));
+    }
+  }
+
+  template <typename T>
+  absl::StatusOr<T> read_first_slot(const Step& step) const {
+    T value = 0;
+    WEFT_RETURN_IF_ERROR(gpu_.staging().download(std::as_writable_bytes(std::span(&value, 1)),
+                                                 binding_.addresses.of(step)[0]));
+    return value;
+  }
+
+  // The tensors in a step's slots from `first` on, whose types are the last of the step's.
+  absl::StatusOr<std::vector<Array>> read_shown(const Step& step, int first) const {
+    std::vector<Array> arrays;
+    for (int i = first; i < step.read_slots; ++i) {
+      absl::StatusOr<Array> array = Array::allocate(step.types.end()[i - step.read_slots]);
+      // Not as exhaustion, which would tell the caller that its arguments are untouched.
+      if (!array.ok()) return absl::InternalError(array.status().message());
+      WEFT_RETURN_IF_ERROR(
+          gpu_.staging().download({array->data(), static_cast<size_t>(array->type().byte_size())},
+                                  binding_.addresses.of(step)[i]));
+      arrays.push_back(*std::move(array));
+    }
+    return arrays;
+  }
+
+  Gpu& gpu_;
+  Binding& binding_;
+  const bool with_graphs_;
+  StepTimer* timer_;
+};
+
+}  // namespace
+
+bool is_worth_a_graph(std::span<const Command> commands) {
+  const int64_t nodes = count_nodes(commands);
+  return nodes >= kLeastGraphNodes || (nodes > 0 && has_control_flow(commands));
+}
+
+absl::Status run_with_graphs(Gpu& gpu, std::span<const Command> commands, Binding& binding) {
+  return Runner(gpu, binding, /*with_graphs=*/true, nullptr).run(commands);
+}
+
+absl::Status run_step_by_step(Gpu& gpu, std::span<const Command> commands, Binding& binding,
+                              StepTimer* timer) {
+  return Runner(gpu, binding, /*with_graphs=*/false, timer).run(commands);
+}
+
+}  // namespace weft::gpu

@@ -1,0 +1,37 @@
+// Times launches for the profiler, with an event on either side of each.
+
+#ifndef WEFT_RUNTIME_GPU_STEP_TIMER_H_
+#define WEFT_RUNTIME_GPU_STEP_TIMER_H_
+
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+
+#include "weft/runtime/gpu/gpu.h"
+#include "weft/runtime/profiler.h"
+
+namespace weft::gpu {
+
+// For one call, in the GPU's turn.
+class StepTimer {
+ public:
+  StepTimer(Gpu& gpu, int step_count) : gpu_(gpu), times_(step_count) {}
+
+  absl::Status time(int step, absl::FunctionRef<absl::Status()> enqueue);
+  // Waits for the launches, and adds them to times().
+  absl::Status collect();
+  std::span<const StepTimes> times() const { return times_; }
+
+ private:
+  absl::Status record_event();
+
+  Gpu& gpu_;
+  std::vector<StepTimes> times_;
+  std::vector<cuda::Owned<cuda::Event>> events_;
+  size_t recorded_ = 0;
+  std::vector<int> steps_;  // One for each pair of recorded events.
+};
+
+}  // namespace weft::gpu
+
+#endif  // WEFT_RUNTIME_GPU_STEP_TIMER_H_
