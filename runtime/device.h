@@ -16,9 +16,9 @@ class Device {
  public:
   virtual ~Device() = default;
 
-  virtual std::string name() const = 0;
-  // Its times then say nothing of any real device.
-  virtual bool is_simulated() const = 0;
+  // What a report of its times must say: its name, or that it is simulated, and what in the
+  // environment changes its arithmetic.
+  virtual std::string description() const = 0;
 
   // The elements are uninitialised.
   virtual absl::StatusOr<Array> allocate(ArrayType type) = 0;

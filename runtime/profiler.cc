@@ -131,8 +131,8 @@ std::string describe_settings(const Options& options) {
 }
 
 std::shared_ptr<const Subject> make_subject(const Program& program, std::string settings,
-                                            int threads) {
-  Subject subject{.settings = std::move(settings), .threads = threads};
+                                            int threads, std::string device) {
+  Subject subject{.settings = std::move(settings), .threads = threads, .device = std::move(device)};
   list_steps(program.steps, subject.steps);
   return std::make_shared<Subject>(std::move(subject));
 }

@@ -73,7 +73,7 @@ void note_trace(const std::string& note);
 struct Subject;
 std::string describe_settings(const Options& options);
 std::shared_ptr<const Subject> make_subject(const Program& program, std::string settings,
-                                            int threads);
+                                            int threads, std::string device = "");
 
 // `times` has an entry for each step, by its number.
 void record_call(const std::shared_ptr<const Subject>& subject, std::span<const StepTimes> times);

@@ -50,7 +50,7 @@ std::vector<Row> rows_by(const Recording& recording, Label label, const Peak& pe
   return rows;
 }
 
-std::string table(const char* title, std::vector<Row> rows) {
+std::string table(const char* title, std::vector<Row> rows, bool has_peak) {
   double all = 1;
   for (const Row& row : rows) all += row.nanoseconds;
   if (rows.size() > kMaxRows) {
@@ -67,9 +67,11 @@ std::string table(const char* title, std::vector<Row> rows) {
                                      "GFLOP/s", "GB/s", "of peak", title);
   for (const Row& row : rows) {
     const double time = std::max(row.nanoseconds, 1.0);
-    absl::StrAppendFormat(&text, "%10.3f %5.1f%% %9.0f %8.1f %7.1f %6.0f%%  %s\n", time / 1e6,
-                          100 * time / all, row.calls, row.flops / time, row.bytes / time,
-                          100 * row.least_nanoseconds / time, row.label);
+    const std::string of_peak =
+        has_peak ? absl::StrFormat("%.0f%%", 100 * row.least_nanoseconds / time) : "-";
+    absl::StrAppendFormat(&text, "%10.3f %5.1f%% %9.0f %8.1f %7.1f %7s  %s\n", time / 1e6,
+                          100 * time / all, row.calls, row.flops / time, row.bytes / time, of_peak,
+                          row.label);
   }
   return text;
 }
@@ -120,13 +122,15 @@ ProfileTimes times_of(const Recording& recording) {
 
 std::string report_of(const Recording& recording) {
   const double elapsed = (now() - recording.start) / 1e9;
-  std::set<std::string> settings;
+  std::set<std::string> settings, devices;
   int threads = 0;
   for (const auto& [subject, totals] : recording.steps) {
     settings.insert(subject->settings);
     threads = std::max(threads, subject->threads);
+    if (!subject->device.empty()) devices.insert(subject->device);
   }
   std::string text = absl::StrFormat("Profile of %.1f ms on %s\n", 1e3 * elapsed, processor_name());
+  for (const std::string& line : devices) text += "Kernels, without graphs, on: " + line + "\n";
   for (const std::string& line : settings) text += "Settings: " + line + "\n";
   text += overview(times_of(recording), elapsed);
   if (!recording.notes.empty()) absl::StrAppendFormat(&text, "\n%10s  %s\n", "times", "traced");
@@ -135,18 +139,21 @@ std::string report_of(const Recording& recording) {
   }
   if (recording.steps.empty()) return text;
 
-  const Peak peak = measure_peak(threads);
-  absl::StrAppendFormat(&text, "\nMeasured peak on %d threads: %.0f GFLOP/s in f32, %.1f GB/s\n",
-                        threads, peak.gigaflops, peak.gigabytes);
+  const bool has_peak = devices.empty();  // Only the host's is measured.
+  const Peak peak = has_peak ? measure_peak(threads) : Peak{1, 1};
+  if (has_peak) {
+    absl::StrAppendFormat(&text, "\nMeasured peak on %d threads: %.0f GFLOP/s in f32, %.1f GB/s\n",
+                          threads, peak.gigaflops, peak.gigabytes);
+  }
   const auto scope = [](const KernelInfo& info) {
     return (info.scope.empty() ? "(none)" : info.scope) + (info.backward ? ", backward" : "");
   };
   const auto kernel = [](const KernelInfo& info) {
     return info.name + " " + info.result + (info.matmul.empty() ? "" : " (" + info.matmul + ")");
   };
-  return text + table("phase", rows_by(recording, phase_of, peak)) +
-         table("scope", rows_by(recording, scope, peak)) +
-         table("kernel", rows_by(recording, kernel, peak));
+  return text + table("phase", rows_by(recording, phase_of, peak), has_peak) +
+         table("scope", rows_by(recording, scope, peak), has_peak) +
+         table("kernel", rows_by(recording, kernel, peak), has_peak);
 }
 
 std::string trace_of(const Recording& recording) {

@@ -16,6 +16,7 @@ struct Subject {
   std::vector<KernelInfo> steps;  // By their numbers.
   std::string settings;
   int threads;
+  std::string device;  // Its description. Empty for the host.
 };
 
 struct Recording {

@@ -6,6 +6,9 @@
 #include "absl/time/time.h"
 #include "nlohmann/json.hpp"
 
+#include "weft/core/internal/tensor_impl.h"
+#include "weft/runtime/device.h"
+#include "weft/runtime/gpu/executable.h"
 #include "weft/runtime/memory.h"
 #include "weft/runtime/status.h"
 #include "weft/runtime/thread_pool.h"
@@ -66,28 +69,48 @@ class Caller {
         originals_(arguments_.begin() + feed_back, arguments_.end()),
         feed_back_(feed_back) {}
 
+  // Puts the arguments where the program runs, so that no call is charged for bringing them.
+  absl::Status place_arguments() {
+    if (executable_.device() == nullptr) return absl::OkStatus();
+    for (size_t i = 0; i < arguments_.size(); ++i) {
+      WEFT_ASSIGN_OR_RETURN(arguments_[i], copy_of(arguments_[i]));
+      if (i >= feed_back_) originals_[i - feed_back_] = arguments_[i];
+    }
+    return absl::OkStatus();
+  }
+
   // Feeds results back, and copies the other donated arguments afresh.
   absl::Status prepare() {
     if (!results_.empty()) std::move(&results_[0], &results_[0] + feed_back_, arguments_.begin());
     results_.clear();
     for (size_t i = feed_back_; i < arguments_.size(); ++i) {
       if (!executable_.signature().arguments[i].overwritten) continue;
-      const Array& original = originals_[i - feed_back_];
-      WEFT_ASSIGN_OR_RETURN(arguments_[i], Array::copy_of(original.type(), original.data()));
+      WEFT_ASSIGN_OR_RETURN(arguments_[i], copy_of(originals_[i - feed_back_]));
     }
     return absl::OkStatus();
   }
 
-  // Gives its time.
-  absl::StatusOr<double> call() {
-    const Stopwatch stopwatch;
+  absl::Status call() {
     WEFT_ASSIGN_OR_RETURN(results_, executable_.call(arguments_));
+    return absl::OkStatus();
+  }
+
+  // In milliseconds, by the device's own clock if there is one.
+  absl::StatusOr<double> time_call() {
+    if (Device* device = executable_.device()) return device->time([&] { return call(); });
+    const Stopwatch stopwatch;
+    WEFT_RETURN_IF_ERROR(call());
     return stopwatch.milliseconds();
   }
 
   std::span<const Array> results() const { return results_; }
 
  private:
+  absl::StatusOr<Array> copy_of(const Array& array) const {
+    Device* device = executable_.device();
+    return device != nullptr ? device->copy(array) : Array::copy_of(array.type(), array.data());
+  }
+
   const Executable& executable_;
   std::vector<Array> arguments_, originals_, results_;
   size_t feed_back_;
@@ -96,13 +119,12 @@ class Caller {
 study::Variant variant_of(std::string name, std::shared_ptr<const Executable> executable,
                           std::vector<Array> arguments, size_t feed_back) {
   const auto caller = std::make_shared<Caller>(*executable, std::move(arguments), feed_back);
+  throw_if_error(caller->place_arguments());
   const auto call = [caller, executable = std::move(executable)] {
-    throw_if_error(caller->call().status());
+    throw_if_error(caller->call());
     std::vector<Tensor> results;
-    for (const Array& array : caller->results()) {
-      results.push_back(borrow_bytes(std::span(array.data(), array.type().byte_size()),
-                                     array.shape(), array.dtype()));
-    }
+    for (const Array& array : caller->results())
+      results.push_back(detail::TensorImpl::make({array}));
     return results;
   };
   return {std::move(name), call, [caller] { throw_if_error(caller->prepare()); }};
@@ -148,17 +170,19 @@ class BenchCommand : public Command {
     program.reset();
 
     Caller caller(*executable, std::move(arguments), feed_back_);
+    WEFT_RETURN_IF_ERROR(caller.place_arguments());
     std::vector<double> times;
     Stopwatch timing;
     while (calls_ > 0
                ? times.size() < calls_
                : times.size() < kWarmUpCalls + kLeastTimedCalls || timing.milliseconds() < min_ms) {
       WEFT_RETURN_IF_ERROR(caller.prepare());
-      WEFT_ASSIGN_OR_RETURN(times.emplace_back(), caller.call());
+      WEFT_ASSIGN_OR_RETURN(times.emplace_back(), caller.time_call());
       if (times.size() == kWarmUpCalls) timing = {};
     }
     if (!output_.empty()) WEFT_RETURN_IF_ERROR(write_results(output_, caller.results()));
-    report(compile_ms, std::move(times), executable->stats(), options);
+    WEFT_ASSIGN_OR_RETURN(const std::string device, gpu::describe_device(options));
+    report(compile_ms, std::move(times), executable->stats(), options, device);
     return absl::OkStatus();
   }
 
@@ -174,6 +198,11 @@ class BenchCommand : public Command {
     if (!out_.empty()) study::make_report_folder(out_);
     study::Study study("compare", "What does --" + compare_ + " change?", options, min_ms / 1e3);
     study.describe("program", path);
+    for (const auto& [flag, changed] : settings) {
+      if (changed.runtime == options.runtime) continue;
+      WEFT_ASSIGN_OR_RETURN(const std::string device, gpu::describe_device(changed));
+      if (!device.empty()) study.describe("device of " + flag, device);
+    }
     study::Comparison comparison{.title = "A call", .tolerance = 1e-3};
     std::vector<study::Variant> variants;
     std::vector<std::string> costs;
@@ -203,7 +232,7 @@ class BenchCommand : public Command {
   }
 
   void report(double compile_ms, std::vector<double> times, const ProgramStats& stats,
-              Options options) const {
+              Options options, const std::string& device) const {
     const double first_ms = times[0];
     const auto timed = std::span(times).subspan(std::min<size_t>(kWarmUpCalls, times.size() - 1));
     std::ranges::sort(timed);
@@ -216,6 +245,7 @@ class BenchCommand : public Command {
           compile_ms, was_cached_ ? ", from the cache" : "", first_ms, median_ms, timed.size(),
           timed.front(), timed.back(), stats.kernels, format_bytes(stats.temp_bytes),
           options.runtime, options.threads, options.matmul_precision);
+      if (!device.empty()) std::cout << "device: " << device << '\n';
       return;
     }
     nlohmann::ordered_json line = {
@@ -224,6 +254,7 @@ class BenchCommand : public Command {
         {"timed_calls", timed.size()}, {"kernels", stats.kernels},       {"matmuls", stats.matmuls},
         {"copies", stats.copies},      {"temp_bytes", stats.temp_bytes}, {"feed_back", feed_back_}};
     line["cache_hit"] = was_cached_;
+    if (!device.empty()) line["device"] = device;
     for (const Flag& flag : option_flags(options)) {
       std::visit([&](const auto* value) { line[flag.name] = *value; }, flag.target);
     }

@@ -146,7 +146,8 @@ class GpuExecutable final : public LoadedProgram {
 
   // The body of a conditional node may hold no events, so a profiled call has no graphs.
   absl::Status execute_timed(Binding& binding) const {
-    if (subject_ == nullptr) subject_ = profiler::make_subject(program_, settings_, 1);
+    if (subject_ == nullptr)
+      subject_ = profiler::make_subject(program_, settings_, 0, gpu_.description());
     StepTimer timer(gpu_, tree_.step_count);
     WEFT_RETURN_IF_ERROR(run_step_by_step(gpu_, tree_.commands, binding, &timer));
     WEFT_RETURN_IF_ERROR(timer.collect());
@@ -233,6 +234,17 @@ absl::StatusOr<std::shared_ptr<Executable>> load_executable(Program program, con
 absl::StatusOr<int> compute_capability() {
   WEFT_ASSIGN_OR_RETURN(const Gpu* gpu, Gpu::open("gpu"));
   return gpu->compute_capability();
+}
+
+absl::StatusOr<std::string> describe_device(const Options& options) {
+  if (!is_gpu_runtime(options.runtime)) return "";
+  WEFT_ASSIGN_OR_RETURN(const Gpu* gpu, Gpu::open(options.runtime));
+  return gpu->description();
+}
+
+absl::Status wait_for_all() {
+  for (Gpu* gpu : Gpu::all_open()) WEFT_RETURN_IF_ERROR(gpu->wait());
+  return absl::OkStatus();
 }
 
 }  // namespace weft::gpu

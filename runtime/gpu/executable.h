@@ -22,6 +22,12 @@ absl::StatusOr<std::shared_ptr<Executable>> load_executable(Program program, con
 // Of this machine's first GPU: 80, 90 and so on. Without one, the error is a line that says so.
 absl::StatusOr<int> compute_capability();
 
+// Device::description() of the GPU that these options choose. Empty if they choose none.
+absl::StatusOr<std::string> describe_device(const Options& options);
+
+// For a clock on the host: waits for all that has been given to any GPU.
+absl::Status wait_for_all();
+
 }  // namespace weft::gpu
 
 #endif  // WEFT_RUNTIME_GPU_EXECUTABLE_H_

@@ -1,5 +1,6 @@
 #include "weft/runtime/gpu/gpu.h"
 
+#include <cstdlib>
 #include <map>
 
 #include "weft/runtime/gpu/sim/simulator.h"
@@ -9,6 +10,16 @@ namespace weft::gpu {
 namespace {
 
 constexpr int kLeastComputeCapability = 80;
+
+struct OpenGpus {
+  std::mutex mutex;
+  std::map<std::pair<bool, int>, Gpu*> all;  // By whether they are simulated, and their ordinal.
+};
+
+OpenGpus& open_gpus() {
+  static auto& gpus = *new OpenGpus;
+  return gpus;
+}
 
 }  // namespace
 
@@ -38,15 +49,19 @@ Gpu::Gpu(const cuda::Driver& driver, cuda::Context* context, cuda::Stream* strea
       staging_(driver, stream) {}
 
 absl::StatusOr<Gpu*> Gpu::open(std::string_view runtime, int ordinal) {
-  static auto& mutex = *new std::mutex;
-  static auto& opened = *new std::map<std::pair<bool, int>, Gpu*>;
+  auto& [mutex, all] = open_gpus();
   const bool simulated = runtime == "gpu-sim";
   const std::lock_guard lock(mutex);
-  Gpu*& gpu = opened[{simulated, ordinal}];
-  if (gpu == nullptr) {
-    WEFT_ASSIGN_OR_RETURN(gpu, create(simulated, ordinal));
-  }
-  return gpu;
+  if (const auto found = all.find({simulated, ordinal}); found != all.end()) return found->second;
+  WEFT_ASSIGN_OR_RETURN(Gpu* const gpu, create(simulated, ordinal));
+  return all[{simulated, ordinal}] = gpu;
+}
+
+std::vector<Gpu*> Gpu::all_open() {
+  const std::lock_guard lock(open_gpus().mutex);
+  std::vector<Gpu*> gpus;
+  for (const auto& [key, gpu] : open_gpus().all) gpus.push_back(gpu);
+  return gpus;
 }
 
 absl::StatusOr<Gpu*> Gpu::create(bool simulated, int ordinal) {
@@ -83,6 +98,13 @@ absl::StatusOr<Gpu*> Gpu::create(bool simulated, int ordinal) {
   gpu->is_simulated_ = simulated;
   gpu->compute_capability_ = capability;
   return gpu;
+}
+
+// cuBLASLt obeys this variable, whatever precision a program asks for.
+std::string Gpu::description() const {
+  const char* tf32 = std::getenv("NVIDIA_TF32_OVERRIDE");
+  return absl::StrCat(name_, is_simulated_ ? ", whose times say nothing of a real one" : "",
+                      "; NVIDIA_TF32_OVERRIDE", tf32 ? "=" : " is not set", tf32 ? tf32 : "");
 }
 
 absl::StatusOr<Array> Gpu::allocate(ArrayType type) {

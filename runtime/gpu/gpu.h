@@ -50,14 +50,16 @@ class Gpu final : public Device {
 
   // `runtime` is "gpu" or "gpu-sim". Each is opened once, and lives as long as the process.
   static absl::StatusOr<Gpu*> open(std::string_view runtime, int ordinal = 0);
+  static std::vector<Gpu*> all_open();
 
-  std::string name() const override { return name_; }
-  bool is_simulated() const override { return is_simulated_; }
+  std::string description() const override;
   absl::StatusOr<Array> allocate(ArrayType type) override;
   absl::StatusOr<Array> copy(const Array& array) override;
   absl::Status wait() override;
   absl::StatusOr<double> time(const std::function<absl::Status()>& enqueue) override;
 
+  const std::string& name() const { return name_; }
+  bool is_simulated() const { return is_simulated_; }
   int compute_capability() const { return compute_capability_; }
   const cuda::Driver& driver() const { return driver_; }
   cuda::Context* context() const { return context_; }

@@ -1,6 +1,7 @@
 // A public comparison of frameworks was withdrawn over warm-up, compile modes and TF32. Here one
 // framework runs one model, and only the way of measuring changes.
 
+#include <chrono>
 #include <cmath>
 
 #include "absl/strings/str_cat.h"
@@ -94,6 +95,30 @@ void compare_precisions(Study& study, const Workload& work) {
   }
 }
 
+// One framework is often timed with graphs and the other without, or a clock stops before the GPU.
+void compare_launches(Study& study, const Workload& work) {
+  const std::vector<Variant> variants = {work.compiled(study, "--cuda_graphs"),
+                                         work.compiled(study, "--nocuda_graphs")};
+  const Table& t = study.compare({"Steady calls, by how kernels are launched"}, variants);
+  Table clocks{"A call with CUDA graphs, by when the clock stops",
+               "ms",
+               {{"when the GPU is done"}, {"when the call returns"}}};
+  for (int round = 0; round < Study::kFewestRounds; ++round) {
+    std::chrono::duration<double, std::milli> until_return{};
+    clocks.rows[0].samples.push_back(1e3 * seconds_of([&] {
+                                       const auto start = std::chrono::steady_clock::now();
+                                       variants[0].call();
+                                       until_return = std::chrono::steady_clock::now() - start;
+                                     }));
+    clocks.rows[1].samples.push_back(until_return.count());
+  }
+  study.conclude(absl::StrCat("Without CUDA graphs, a call ", Ratio(t.rows[1], t.rows[0]).verdict(),
+                              ". A clock that does not wait for the GPU sees ",
+                              format_number(100 * Ratio(clocks.rows[1], clocks.rows[0]).median()),
+                              "% of its time."));
+  study.add(clocks);
+}
+
 }  // namespace
 
 void fair_bench(Study& study, int64_t size) {
@@ -103,6 +128,7 @@ void fair_bench(Study& study, int64_t size) {
   study.describe("model",
                  "the forward pass of two transformer blocks on " + type_string(work.input));
   compare_compile_modes(study, work);
+  if (study.is_on_gpu()) compare_launches(study, work);
   compare_precisions(study, work);
 }
 

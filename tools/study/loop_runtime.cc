@@ -167,12 +167,51 @@ void compare_matmuls(Study& study, int64_t rows, int64_t width, int64_t steps) {
                               Ratio(t["compiled, oneDNN"], t["compiled"]).verdict(), "."));
 }
 
+// A GPU has the same question in another form: who decides whether the loop goes on?
+void compare_drivers(Study& study, const Comparison& comparison, const Function& function,
+                     const Tensor& input) {
+  std::vector<Variant> variants;
+  for (const auto& [name, flags] :
+       {std::pair("a loop in a graph", "--cuda_graphs --disable=lanes"),
+        {"a host loop over graphs", "--cuda_graphs --disable=lanes,device-loops"},
+        {"a host loop over kernels", "--nocuda_graphs --disable=lanes"},
+        {"a thread for each lane, where it can", "--cuda_graphs --disable="}}) {
+    variants.push_back(
+        {name, [input, f = jit(function, study.options(flags))] { return std::vector{f(input)}; }});
+  }
+  const Table& t = study.compare(comparison, variants);
+  std::string finding = absl::StrCat(comparison.title, ": against ", t.rows[0].name);
+  for (const Row& row : std::span(t.rows).subspan(1)) {
+    absl::StrAppend(&finding, &row == &t.rows[1] ? ", " : "; ", row.name, " ",
+                    Ratio(row, t.rows[0]).verdict());
+  }
+  study.conclude(finding + ".");
+}
+
+void study_gpu_loops(Study& study, const Scanner& scanner, int64_t views) {
+  const int64_t size = scanner.size, steps = 8 * size;
+  compare_drivers(
+      study, {absl::StrCat("Back-projection, ", views, " views"), "ms a view", 1e3 / views},
+      [&](const Tensor& x) { return scanner.back_by_scan(x); },
+      random::uniform(random::key(0), {views, size, size}));
+  const auto step = [](const Tensor& x) { return x + 1; };
+  const Tensor start = zeros({size * size});
+  compare_drivers(study, {"A counted loop over x = x + 1", "us a step", 1e6 / steps},
+                  repeated(steps, step), start);
+  const auto until_large = [&](const Tensor& x) {
+    return while_loop([&](const Tensor& y) { return min(y) < steps; }, step, x);
+  };
+  compare_drivers(study, {"The same, until every x is large", "us a step", 1e6 / steps},
+                  until_large, start);
+}
+
 }  // namespace
 
 void loop_runtime(Study& study, int64_t size) {
   // Every view costs the same, so a few stand for a whole turn.
   constexpr int64_t kBackViews = 32, kForwardViews = 4;
   const Scanner scanner{size};
+  if (study.is_on_gpu()) return study_gpu_loops(study, scanner, kBackViews);
   study.describe("every variant", "--disable=lanes");
   const auto [interpreter, kernel] = compare_projection(
       study, "Back-projection", kBackViews,

@@ -14,6 +14,7 @@
 
 #include "weft/runtime/file.h"
 #include "weft/runtime/flags.h"
+#include "weft/runtime/gpu/executable.h"
 #include "weft/runtime/machine.h"
 #include "weft/runtime/status.h"
 #include "weft/runtime/thread_pool.h"
@@ -83,6 +84,7 @@ Study::Study(std::string name, std::string question, Options options, double sec
       seconds_(seconds) {
   describe("hardware", absl::StrCat(processor_name(), ", ", available_cores(), " cores, ",
                                     format_bytes(memory_limit())));
+  if (is_on_gpu()) describe("device", value_or_throw(gpu::describe_device(options_)));
   std::string flags;
   for (const Flag& flag : option_flags(options_)) {
     if (!flag.value().empty()) absl::StrAppend(&flags, " --", flag.name, "=", flag.value());
@@ -96,6 +98,8 @@ Options Study::options(const std::string& flags) const {
   throw_if_error(parse_flags(option_flags(changed), words).status());
   return changed;
 }
+
+bool Study::is_on_gpu() const { return gpu::is_gpu_runtime(options_.runtime); }
 
 void Study::describe(std::string setting, std::string value) {
   settings_.emplace_back(std::move(setting), std::move(value));
@@ -141,8 +145,10 @@ void Study::save(const std::string& folder) const {
 }
 
 double seconds_of(const std::function<void()>& action) {
+  throw_if_error(gpu::wait_for_all());
   const auto start = std::chrono::steady_clock::now();
   action();
+  throw_if_error(gpu::wait_for_all());
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 

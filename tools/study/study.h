@@ -63,6 +63,7 @@ class Study {
   const Options& options() const { return options_; }
   // The same, changed by flags such as "--runtime=thunk --thunk_dag".
   Options options(const std::string& flags) const;
+  bool is_on_gpu() const;
 
   // Calls each variant once, and throws unless its results are those of the first. Then times them
   // in turn, for several rounds.
@@ -89,7 +90,7 @@ class Study {
   std::vector<std::string> findings_;
 };
 
-// How long `action` takes.
+// How long `action` takes, with the work that it leaves to a GPU.
 double seconds_of(const std::function<void()>& action);
 
 // The Euclidean distance as a share of the norm of `expected`. Infinite if types or integers
