@@ -3,6 +3,7 @@ cmake_minimum_required(VERSION 3.25)
 project(weft VERSION 0.1.0 LANGUAGES C CXX)
 
 option(WEFT_BUILD_TESTS "Build the tests and the examples" ${PROJECT_IS_TOP_LEVEL})
+option(WEFT_INSTALL "Make the rules that install and package weft" ${PROJECT_IS_TOP_LEVEL})
 option(WEFT_WERROR "Treat warnings as errors" ${PROJECT_IS_TOP_LEVEL})
 option(WEFT_SANITIZE "Build with AddressSanitizer and UBSan, and build the fuzzers" OFF)
 
@@ -17,6 +18,9 @@ foreach(folder runtime ir passes backends core optim models tools)
 endforeach()
 
 include(Products)
+if(WEFT_INSTALL)
+  include(Package)
+endif()
 
 if(WEFT_BUILD_TESTS)
   enable_testing()

@@ -6,6 +6,7 @@
 #include "llvm/Support/BLAKE3.h"
 
 #include "weft/backends/cpu/target.h"
+#include "weft/passes/passes.h"
 #include "weft/runtime/disk_cache.h"
 #include "weft/runtime/flags.h"
 #include "weft/runtime/load.h"
@@ -58,6 +59,8 @@ std::string compiler_build() {
 CacheEntry::CacheEntry(std::string_view text, const Options& options) : options_(options) {
   static const std::string& build = *new std::string(compiler_build());
   if (!options.cache || !options.dump_to.empty() || build.empty()) return;
+  // The key cannot tell what a plug-in's pass would do today.
+  if (!options.plugin.empty() || !registered_passes().empty()) return;
   folder_ = DiskCache::folder_for(options);
   llvm::BLAKE3 hash;
   const auto add = [&](llvm::StringRef part) {

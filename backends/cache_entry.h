@@ -12,7 +12,8 @@
 namespace weft {
 
 // The place in the cache on disk for one program's text, as this build of the compiler compiles it
-// with these options for this processor. Without Options::cache, or with a dump, it stays empty.
+// with these options for this processor. Without Options::cache, or with a dump or a plug-in, it
+// stays empty.
 class CacheEntry {
  public:
   // Writing an entry durably takes a few milliseconds.

@@ -7,6 +7,7 @@
 #include "weft/passes/passes.h"
 #include "weft/runtime/load.h"
 #include "weft/runtime/optimizations.h"
+#include "weft/runtime/plugins.h"
 #include "weft/runtime/profiler.h"
 #include "weft/runtime/status.h"
 
@@ -20,17 +21,21 @@ absl::StatusOr<Result> compile_with(mlir::ModuleOp module, const Options& option
   if (options.matmul_precision != "highest") transforms.emplace_back("round-matmuls");
   if (options.check_nans) transforms.insert(transforms.end(), {"lower-scan", "check-nans"});
   WEFT_RETURN_IF_ERROR(validate_options(options));
+  WEFT_RETURN_IF_ERROR(load_plugins(options));
   profiler::start_if_asked(options);
   const profiler::Span compiling(Activity::compiling);
   WEFT_ASSIGN_OR_RETURN(const Backend* backend, find_backend(options.runtime));
   WEFT_RETURN_IF_ERROR(ir::main_function(module).status());
   WEFT_ASSIGN_OR_RETURN(Dump dump,
                         Dump::create(options.dump_to, module.getName().value_or("main")));
-  if (dump.is_on()) {
-    WEFT_RETURN_IF_ERROR(dump.write("input.mlir", ir::to_text(module, /*with_locations=*/true)));
-  }
-  WEFT_RETURN_IF_ERROR(run_passes(module, transforms, options, &dump));
-  return finish(*backend, dump);
+  absl::StatusOr<Result> result = [&]() -> absl::StatusOr<Result> {
+    WEFT_RETURN_IF_ERROR(dump.write_pass("input", module));
+    WEFT_RETURN_IF_ERROR(run_passes(module, transforms, options, &dump));
+    WEFT_RETURN_IF_ERROR(run_passes(module, registered_passes(), options, &dump));
+    return finish(*backend, dump);
+  }();
+  const absl::Status dumped = dump.finish(options, result.status());
+  return dumped.ok() || !result.ok() ? std::move(result) : dumped;
 }
 
 absl::StatusOr<std::shared_ptr<Executable>> compile_text(const std::string& text,

@@ -40,8 +40,20 @@ target_link_libraries(weft_shared_weft PUBLIC weft::runtime PRIVATE weft_mlir ${
 # Keeps the compiler in a program that only loads files, in case one must be compiled again.
 target_link_options(weft_shared_weft INTERFACE LINKER:--undefined=weft_recompiler)
 
+# For code that includes weft/plugin.h. It names this build's MLIR, since no other would do.
+add_library(weft_plugin INTERFACE)
+add_library(weft::plugin ALIAS weft_plugin)
+set_target_properties(weft_plugin PROPERTIES EXPORT_NAME plugin)
+get_target_property(mlir_library MLIR LOCATION)
+get_target_property(llvm_library LLVM LOCATION)
+target_link_libraries(weft_plugin INTERFACE weft::weft ${mlir_library} ${llvm_library})
+target_include_directories(weft_plugin SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
+target_include_directories(weft_plugin INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include/backends>)
+
 add_executable(weft_program tools/main.cc)
 set_target_properties(weft_program PROPERTIES OUTPUT_NAME weft)
+target_compile_definitions(weft_program PRIVATE WEFT_VERSION="${PROJECT_VERSION}")
 weft_product(weft_program weft_tools)
 target_include_directories(weft_program PRIVATE ${PROJECT_BINARY_DIR}/include/tools)
 target_link_libraries(weft_program PRIVATE weft::weft weft_mlir ${WEFT_ABSEIL})

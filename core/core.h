@@ -5,6 +5,7 @@
 
 #include "weft/core/autodiff.h"
 #include "weft/core/control_flow.h"
+#include "weft/core/custom_call.h"
 #include "weft/core/imported_program.h"
 #include "weft/core/jit.h"
 #include "weft/core/ops.h"

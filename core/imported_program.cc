@@ -5,6 +5,7 @@
 #include "weft/core/internal/trace.h"
 #include "weft/ir/context.h"
 #include "weft/passes/passes.h"
+#include "weft/runtime/plugins.h"
 
 namespace weft {
 
@@ -12,6 +13,7 @@ using namespace detail;
 
 struct ImportedProgram::Impl {
   explicit Impl(absl::FunctionRef<absl::StatusOr<ir::OwningModule>(mlir::MLIRContext*)> read) {
+    fail_if_error(load_plugins(default_options()));
     const auto context = ir::make_context();
     const ir::OwningModule module = value_or_fail(read(context.get()));
     const std::string passes[] = {"inline-composites", "inline"};

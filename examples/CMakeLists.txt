@@ -10,3 +10,5 @@ foreach(source IN LISTS sources)
 endforeach()
 
 add_subdirectory(deploy)
+# tests/package builds this against the installed package. Here it is only known to the linter.
+add_subdirectory(plugin EXCLUDE_FROM_ALL)

@@ -6,6 +6,7 @@ namespace weft::ir {
 
 void add_kernel_ops(WeftDialect& dialect);
 void add_transform_ops(WeftDialect& dialect);
+void add_custom_call_ops(mlir::Dialect& dialect);
 
 std::unique_ptr<mlir::MLIRContext> make_context() {
   auto context = std::make_unique<mlir::MLIRContext>(mlir::MLIRContext::Threading::DISABLED);
@@ -16,6 +17,7 @@ std::unique_ptr<mlir::MLIRContext> make_context() {
   WeftDialect& dialect = *context->getOrLoadDialect<WeftDialect>();
   add_kernel_ops(dialect);
   add_transform_ops(dialect);
+  add_custom_call_ops(*context->getLoadedDialect<stablehlo::StablehloDialect>());
   return context;
 }
 

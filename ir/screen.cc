@@ -12,6 +12,7 @@
 #include "mlir/IR/OperationSupport.h"
 
 #include "weft/runtime/array.h"
+#include "weft/runtime/plugins.h"
 #include "weft/runtime/status.h"
 
 namespace weft::ir {
@@ -118,6 +119,7 @@ class Screen {
   // `token` is in quotes in the generic form.
   void note_op(StringRef token) {
     const StringRef op = token.trim('"');
+    if (op == "stablehlo.custom_call") return note_custom_call(/*is_generic=*/token != op);
     if (mlir::RegisteredOperationName::lookup(op, context_)) return;
     const StringRef line = rest_.substr(0, rest_.find('\n'));
     // JAX marks an array that is committed to one device with a mesh that has no axes.
@@ -129,13 +131,17 @@ class Screen {
       overwrite(angle_group(line.substr(line.find('<'))), "");
     } else if (op.starts_with("sdy.")) {
       refuse("a sharding (" + op.str() + ")");
-    } else if (op == "stablehlo.custom_call") {
-      const StringRef target =
-          token == op ? line.split('@').second : line.split("call_target_name = \"").second;
-      refuse("the custom call @" + target.ltrim('"').take_while(is_name_character).str());
     } else {
       refuse(op.str());
     }
+  }
+
+  void note_custom_call(bool is_generic) {
+    const StringRef line = rest_.substr(0, rest_.find('\n'));
+    const StringRef target = line.split(is_generic ? "call_target_name = " : "@").second;
+    const std::string name = target.ltrim('"').take_while(is_name_character).str();
+    custom_call_line_ = line_;
+    if (!find_kernel(name).ok()) refuse("the custom call @" + name);
   }
 
   absl::Status note_tensor(StringRef group) {
@@ -152,6 +158,7 @@ class Screen {
       refuse("a dynamic shape");
       type = type.ltrim("?*x0123456789").split(',').first;
     }
+    if (type == "index" && line_ == custom_call_line_) return absl::OkStatus();  // Of a layout.
     // The parser says more about an element type that is mistyped or missing.
     if (!llvm::is_contained(kElementTypes, type) && !type.empty() && type[0] != '!') {
       refuse("the type " + type.str());
@@ -223,6 +230,7 @@ class Screen {
   const std::string& name_;
   StringRef rest_;
   int line_ = 1;
+  int custom_call_line_ = 0;
   int depth_ = 0;
   int location_depth_ = -1;  // The depth around the loc(...) being read, if any.
   StringRef defined_;        // The alias that this line defines.

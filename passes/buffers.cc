@@ -5,7 +5,6 @@
 #include "absl/strings/str_format.h"
 
 #include "weft/ir/location.h"
-#include "weft/passes/liveness.h"
 #include "weft/passes/loop_notes.h"
 #include "weft/passes/passes.h"
 #include "weft/passes/stages.h"
@@ -309,6 +308,8 @@ class Planner {
       for (const auto& [birth, tenant] : group.tenants)
         plan.ids[tenant.value] = plan.buffers.size();
       Buffer& buffer = plan.buffers.emplace_back(Buffer{.bytes = group.bytes});
+      const Liveness::Span life{group.tenants.begin()->first, group.tenants.rbegin()->second.end};
+      plan.lives.push_back(life);
       if (group.argument) {
         buffer = {Buffer::Space::argument, *group.argument, group.bytes};
         plan.signature.arguments[*group.argument].overwritten = llvm::any_of(
@@ -321,7 +322,6 @@ class Planner {
         const Value constant = group.tenants.begin()->second.value;
         plan.constants.push_back(constant.getDefiningOp<stablehlo::ConstantOp>().getValue());
       } else {
-        const Liveness::Span life{group.tenants.begin()->first, group.tenants.rbegin()->second.end};
         buffer = {Buffer::Space::arena, arena.place(group.bytes, life), group.bytes};
       }
     }

@@ -10,7 +10,7 @@
 #include <map>
 #include <vector>
 
-#include "weft/passes/views.h"
+#include "weft/passes/liveness.h"
 #include "weft/runtime/options.h"
 #include "weft/runtime/program.h"
 
@@ -19,6 +19,7 @@ namespace weft {
 struct BufferPlan {
   Signature signature;
   std::vector<Buffer> buffers;
+  std::vector<Liveness::Span> lives;  // Of each buffer.
   std::vector<mlir::DenseElementsAttr> constants;
   int64_t arena_bytes = 0;
   llvm::DenseMap<mlir::Value, int> ids;

@@ -6,7 +6,10 @@
 
 #include "absl/strings/str_format.h"
 
+#include "weft/ir/parse.h"
+#include "weft/passes/page/page.h"
 #include "weft/runtime/file.h"
+#include "weft/runtime/profiler.h"
 #include "weft/runtime/status.h"
 
 namespace weft {
@@ -20,6 +23,7 @@ absl::StatusOr<Dump> Dump::create(const std::string& root, std::string_view name
   for (char& letter : safe) {
     if (!std::isalnum(static_cast<unsigned char>(letter))) letter = '_';
   }
+  dump.page_ = std::make_shared<DumpPage>();
   static std::atomic<int> next_number = 0;
   std::error_code error;
   std::filesystem::create_directories(root, error);
@@ -32,7 +36,30 @@ absl::StatusOr<Dump> Dump::create(const std::string& root, std::string_view name
 
 absl::Status Dump::write(std::string_view file_name, std::string_view text) {
   if (!is_on()) return absl::OkStatus();
-  return write_file(absl::StrFormat("%s/%02d-%s", folder_, files_++, std::string(file_name)), text);
+  const std::string file = next_file(file_name);
+  page_->add_file(file, text);
+  return write_file(folder_ + "/" + file, text);
+}
+
+absl::Status Dump::write_pass(const std::string& name, mlir::ModuleOp module, double milliseconds) {
+  if (!is_on()) return absl::OkStatus();
+  const std::string file = next_file(name + ".mlir");
+  page_->add_pass(name, file, module, milliseconds);
+  return write_file(folder_ + "/" + file, ir::to_text(module, /*with_locations=*/true));
+}
+
+absl::Status Dump::finish(const Options& options, const absl::Status& outcome) {
+  if (!is_on()) return absl::OkStatus();
+  const std::filesystem::path folder = std::exchange(folder_, "");
+  page_->set("name", folder.filename().string());
+  page_->set("settings", DumpPage::text(profiler::describe_settings(options)));
+  page_->set("error", DumpPage::text(std::string(outcome.message())));
+  WEFT_RETURN_IF_ERROR(write_file(folder / "index.html", std::move(*page_).to_html()));
+  return write_program_list(folder.parent_path());
+}
+
+std::string Dump::next_file(std::string_view name) {
+  return absl::StrFormat("%02d-%s", files_++, std::string(name));
 }
 
 }  // namespace weft

@@ -1,14 +1,20 @@
 #ifndef WEFT_PASSES_DUMP_H_
 #define WEFT_PASSES_DUMP_H_
 
+#include <memory>
 #include <string>
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "mlir/IR/BuiltinOps.h"
+
+#include "weft/runtime/options.h"
 
 namespace weft {
 
-// The numbered files that --dump_to writes for one program.
+class DumpPage;
+
+// What --dump_to writes for one program: numbered files, and a page that shows them.
 class Dump {
  public:
   // Takes the next free folder, ROOT/NNN-NAME. With no root, the dump is off.
@@ -16,10 +22,20 @@ class Dump {
 
   bool is_on() const { return !folder_.empty(); }
   absl::Status write(std::string_view file_name, std::string_view text);
+  // The IR after a pass. A negative time stands for none.
+  absl::Status write_pass(const std::string& name, mlir::ModuleOp module, double milliseconds = -1);
+
+  // Only of a dump that is on.
+  DumpPage& page() { return *page_; }
+  // Writes the page, which shows `outcome` if that is an error, and the root's list of programs.
+  absl::Status finish(const Options& options, const absl::Status& outcome);
 
  private:
+  std::string next_file(std::string_view name);
+
   std::string folder_;
   int files_ = 0;
+  std::shared_ptr<DumpPage> page_;
 };
 
 }  // namespace weft

@@ -150,10 +150,17 @@ class Outliner {
     auto fusion = ir::FusionOp::create(builder_, location, mlir::ValueRange(results).getTypes(),
                                        operands_, cluster_.rows);
     fusion.getBody().push_back(body_);
+    if (!cluster_.apart.empty()) fusion->setAttr(kApartAttribute, reasons_apart());
     replacements.map(results, fusion.getResults());
   }
 
  private:
+  mlir::ArrayAttr reasons_apart() {
+    return builder_.getStrArrayAttr(llvm::map_to_vector(operands_, [&](Value operand) {
+      return llvm::StringRef(cluster_.apart.lookup_or(strip_reshapes(operand).getDefiningOp(), ""));
+    }));
+  }
+
   // The one that does the most work speaks for the kernel in dumps and profiles.
   Operation* main_root() const {
     return llvm::max_element(stages_,

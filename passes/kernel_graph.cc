@@ -47,6 +47,7 @@ struct Node {
   llvm::SmallVector<int64_t, 1> groups;  // Of the roots that accumulate.
   llvm::SmallDenseMap<int, Edge> readers;
   llvm::SmallDenseSet<int> sources;
+  llvm::DenseMap<Operation*, const char*> apart;
 };
 
 class KernelGraph {
@@ -74,7 +75,7 @@ class KernelGraph {
     for (int round = 0; round < kRounds; ++round) {
       for (const Candidate& candidate : candidates_) {
         const int source = find(candidate.source), reader = find(candidate.reader);
-        if (source != reader && pays_to_merge(source, reader) && reorder(source, reader)) {
+        if (source != reader && !obstacle(source, reader) && reorder(source, reader)) {
           merge(source, reader);
         }
       }
@@ -96,12 +97,13 @@ class KernelGraph {
   }
 
   std::vector<Cluster> clusters() {
+    if (!options_.dump_to.empty()) explain_edges();
     llvm::erase_if(nodes_, [](const Node& node) { return node.merged_into >= 0; });
     llvm::sort(nodes_, [](const Node& a, const Node& b) { return a.order < b.order; });
     std::vector<Cluster> clusters;
     for (Node& node : nodes_) {
       llvm::sort(node.ops, [&](Operation* a, Operation* b) { return ids_[a] < ids_[b]; });
-      clusters.push_back({std::move(node.ops), node.is_kernel, node.rows});
+      clusters.push_back({std::move(node.ops), node.is_kernel, node.rows, std::move(node.apart)});
     }
     return clusters;
   }
@@ -194,29 +196,70 @@ class KernelGraph {
     return id;
   }
 
-  bool pays_to_merge(int source, int reader) {
+  // Why two nodes should stay apart; null if it pays to merge them.
+  const char* obstacle(int source, int reader) const {
     const Node &a = nodes_[source], &b = nodes_[reader];
     const Edge edge = a.readers.lookup(reader);
-    if (!a.mergeable || !b.mergeable || !edge.mergeable || !(edge.identity || merges_rows_) ||
-        a.ops.size() + b.ops.size() > kMaxRoots) {
-      return false;
-    }
+    if (!a.mergeable || !b.mergeable) return why_alone(a, b);
+    if (!edge.mergeable)
+      return "an update in place must be whole before it is read, and follow every reader";
+    if (!edge.identity && !merges_rows_) return "--disable=rows";
+    if (a.ops.size() + b.ops.size() > kMaxRoots) return "one kernel would take too long to compile";
     const int64_t rows = std::gcd(edge.rows, std::gcd(a.rows, b.rows));
     const auto groups = llvm::to_vector(llvm::concat<const int64_t>(a.groups, b.groups));
     const int64_t tasks = independent_tasks(rows, groups);
-    if (tasks == 0) return false;
-    if ((a.bytes + b.bytes) / rows > processor_.row_bytes) return false;
-    if (tasks >= processor_.min_parallel_rows) return true;
+    if (tasks == 0)
+      return "a sum over rows must be whole first, and the two cut their rows differently";
+    if ((a.bytes + b.bytes) / rows > processor_.row_bytes) {
+      return "the smallest part that the two could share would not fit in the cache";
+    }
+    if (tasks >= processor_.min_parallel_rows) return nullptr;
     if (a.work + b.work >= kParallelWork) {
       // The larger of the two must lose nothing, and the other must be slight or lose nothing too.
       const auto loses = [&](const Node& node) {
         return node.work >= kParallelWork / 8 && tasks < independent_tasks(node.rows, node.groups);
       };
-      if (loses(a) || loses(b)) return false;
+      if (loses(a) || loses(b))
+        return "one kernel would have too few independent rows for the threads";
     }
     // Outside a loop, a launch saved is worth less than tying many readers to one of them.
-    return edge.identity || a.readers.size() <= 4 ||
-           !isa<mlir::func::FuncOp>(roots_.block->getParentOp());
+    const bool pays = edge.identity || a.readers.size() <= 4 ||
+                      !isa<mlir::func::FuncOp>(roots_.block->getParentOp());
+    return pays ? nullptr : "its other readers would all have to wait for this one";
+  }
+
+  // For two nodes, of which one or both join no others.
+  const char* why_alone(const Node& source, const Node& reader) const {
+    const bool is_source = !source.mergeable;
+    const Node& node = is_source ? source : reader;
+    if (!node.is_kernel) return "only kernels are fused";
+    for (Operation* op : {source.ops[0], reader.ops[0]}) {
+      if (isa<stablehlo::ScatterOp, stablehlo::SortOp>(op)) {
+        return "a scatter or a sort is a kernel of its own";
+      }
+    }
+    const auto is_large_matmul = [](Operation* op) {
+      auto dot = dyn_cast<stablehlo::DotGeneralOp>(op);
+      return dot && MatmulLayout(dot).is_large;
+    };
+    if (llvm::none_of(node.ops, is_large_matmul)) return "--disable=tiles or --disable=column-sums";
+    if (!is_source) return "a large matmul's kernel reads its operands from memory";
+    if (!is_enabled(options_, "epilogues")) return "--disable=epilogues";
+    return node.ops.size() > 1 ? "a large matmul takes one epilogue, and this one has its own"
+                               : "a large matmul's epilogue must be one elementwise loop over its "
+                                 "result, which needs nothing later";
+  }
+
+  void explain_edges() {
+    for (int reader = 0; reader < std::ssize(nodes_); ++reader) {
+      for (int source : nodes_[reader].sources) {
+        const char* reason = options_.fusion ? obstacle(source, reader) : "--nofusion";
+        if (reason == nullptr) {
+          reason = "another kernel must run between the two, or they are too far apart to tell";
+        }
+        for (Operation* op : nodes_[source].ops) nodes_[reader].apart[op] = reason;
+      }
+    }
   }
 
   // The nodes that are ordered between `from` and `to`, and that `from` reaches by `next`. Nothing

@@ -1,5 +1,11 @@
 #include "weft/passes/passes.h"
 
+#include <chrono>
+#include <deque>
+#include <mutex>
+
+#include "llvm/ADT/StringExtras.h"
+
 #include "weft/ir/diagnostics.h"
 #include "weft/ir/parse.h"
 #include "weft/runtime/flags.h"
@@ -50,10 +56,25 @@ constexpr Pass kPasses[] = {
     {"insert-copies", insert_copies, "assign buffers, and show the copies that this needs"},
 };
 
-absl::StatusOr<const Pass*> find_pass(const std::string& name) {
+struct RegisteredPass {
+  std::string name, summary;
+  PassFunction* run;
+};
+
+struct Registry {
+  std::recursive_mutex mutex;
+  std::deque<RegisteredPass> passes;  // Their strings never move.
+};
+
+Registry& registry() {
+  static auto& instance = *new Registry;
+  return instance;
+}
+
+absl::StatusOr<Pass> find_pass(const std::string& name) {
   std::vector<std::string> known;
-  for (const Pass& pass : kPasses) {
-    if (pass.name == name) return &pass;
+  for (const Pass& pass : all_passes()) {
+    if (pass.name == name) return pass;
     known.emplace_back(pass.name);
   }
   return invalid("there is no pass '", name, "'", suggestion(name, known));
@@ -61,17 +82,49 @@ absl::StatusOr<const Pass*> find_pass(const std::string& name) {
 
 }  // namespace
 
-std::span<const Pass> all_passes() { return kPasses; }
+std::vector<Pass> all_passes() {
+  std::vector<Pass> passes(std::begin(kPasses), std::end(kPasses));
+  const std::lock_guard lock(registry().mutex);
+  for (const RegisteredPass& pass : registry().passes) {
+    passes.push_back({pass.name.c_str(), pass.run, pass.summary.c_str()});
+  }
+  return passes;
+}
+
+absl::Status register_pass(const std::string& name, const std::string& summary, PassFunction* run) {
+  // It becomes part of a file's name.
+  const auto is_allowed = [](char c) { return llvm::isAlnum(c) || c == '-' || c == '_'; };
+  if (name.empty() || !llvm::all_of(name, is_allowed) || run == nullptr) {
+    return invalid("the pass '", name,
+                   "' needs a function, and a name of letters, digits, - and _");
+  }
+  const std::lock_guard lock(registry().mutex);
+  if (find_pass(name).ok()) return invalid("there is already a pass called '", name, "'");
+  registry().passes.push_back({name, summary, run});
+  return absl::OkStatus();
+}
+
+std::vector<std::string> registered_passes() {
+  const std::lock_guard lock(registry().mutex);
+  std::vector<std::string> names;
+  for (const RegisteredPass& pass : registry().passes) names.push_back(pass.name);
+  return names;
+}
 
 absl::Status run_passes(mlir::ModuleOp module, std::span<const std::string> names,
                         const Options& options, Dump* dump) {
+  const bool is_dumped = dump != nullptr && dump->is_on();
   for (const std::string& name : names) {
-    WEFT_ASSIGN_OR_RETURN(const Pass* pass, find_pass(name));
+    WEFT_ASSIGN_OR_RETURN(const Pass pass, find_pass(name));
     const ir::Diagnostics diagnostics(module.getContext());
-    WEFT_RETURN_IF_ERROR(diagnostics.status(pass->run(module, options)));
-    if (dump == nullptr || !dump->is_on()) continue;
-    WEFT_RETURN_IF_ERROR(dump->write(name + ".mlir", ir::to_text(module, /*with_locations=*/true)));
-    WEFT_RETURN_IF_ERROR(ir::verify(module));
+    const auto start = std::chrono::steady_clock::now();
+    WEFT_RETURN_IF_ERROR(diagnostics.status(pass.run(module, options)));
+    const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
+    if (is_dumped) WEFT_RETURN_IF_ERROR(dump->write_pass(name, module, time.count()));
+    if (!is_dumped && !llvm::is_contained(registered_passes(), name)) continue;
+    if (const absl::Status valid = ir::verify(module); !valid.ok()) {
+      return invalid("after the pass ", name, ": ", valid.message());
+    }
   }
   return absl::OkStatus();
 }

@@ -6,6 +6,7 @@
 
 #include <span>
 #include <string>
+#include <vector>
 
 #include "mlir/IR/BuiltinOps.h"
 
@@ -23,9 +24,14 @@ struct Pass {
   const char* summary;
 };
 
-std::span<const Pass> all_passes();
+std::vector<Pass> all_passes();
 
-// Dumps the IR after each pass, and verifies it if there is a dump. An unknown name is an error.
+// Adds a plug-in's pass. Fails if the name is taken.
+absl::Status register_pass(const std::string& name, const std::string& summary, PassFunction* run);
+std::vector<std::string> registered_passes();
+
+// Dumps the IR after each pass, and verifies it if there is a dump or the pass is a plug-in's. An
+// unknown name is an error.
 absl::Status run_passes(mlir::ModuleOp module, std::span<const std::string> names,
                         const Options& options, Dump* dump = nullptr);
 

@@ -1,6 +1,7 @@
 #include "weft/runtime/flags.h"
 
 #include <algorithm>
+#include <cctype>
 #include <cmath>
 #include <cstdlib>
 #include <numeric>
@@ -21,7 +22,8 @@ size_t edit_distance(const std::string& a, const std::string& b) {
   for (char letter : a) {
     size_t diagonal = row[0]++;
     for (size_t j = 1; j < row.size(); ++j) {
-      const size_t best = std::min({row[j] + 1, row[j - 1] + 1, diagonal + (letter != b[j - 1])});
+      const bool differs = std::tolower(letter & 0xFF) != std::tolower(b[j - 1] & 0xFF);
+      const size_t best = std::min({row[j] + 1, row[j - 1] + 1, diagonal + differs});
       diagonal = std::exchange(row[j], best);
     }
   }
@@ -58,8 +60,9 @@ absl::Status set_flag(std::span<const Flag> flags, const std::string& name,
       if (!text && !is_switch(flag)) return invalid(name, " needs a value: ", name, "=VALUE");
       const std::string value = text.value_or(negated ? "false" : "true");
       const char* expected = std::visit([&](auto* to) { return parse(value, *to); }, flag.target);
-      return expected ? invalid(name, " takes ", expected, ", not '", value, "'")
-                      : absl::OkStatus();
+      if (expected == nullptr) return absl::OkStatus();
+      return invalid(name, " takes ", expected, ", not '", value, "'",
+                     is_switch(flag) ? suggestion(value, {{"true", "false"}}) : "");
     }
     known.push_back("--" + flag.name);
     if (is_switch(flag)) known.push_back("--no" + flag.name);
@@ -83,6 +86,7 @@ std::vector<Flag> option_flags(Options& options) {
       {"cache", &options.cache, "reuse the executable of an equal program"},
       {"guard_buffers", &options.guard_buffers,
        "give each buffer a NaN-filled mapping that ends at a guard page"},
+      {"plugin", &options.plugin, "shared libraries that add kernels, passes or back ends"},
       {"dump_to", &options.dump_to, "folder for the IR after every pass, and the generated code"},
       {"matmul_precision", &options.matmul_precision,
        "what f32 matmuls round their operands to: highest, tf32 or bf16"},
@@ -112,6 +116,10 @@ absl::StatusOr<std::vector<std::string>> parse_flags(std::span<const Flag> flags
   std::vector<std::string> others;
   for (const std::string& word : words) {
     if (!word.starts_with("--")) {
+      const std::string name = word.substr(0, word.find('='));
+      if (name.starts_with("-") && std::ranges::count(flags, name.substr(1), &Flag::name) > 0) {
+        return invalid("unknown flag ", name, "; did you mean -", name, "?");
+      }
       others.push_back(word);
       continue;
     }
@@ -136,7 +144,7 @@ std::string describe_flags(std::span<const Flag> flags) {
 
 absl::StatusOr<Options> options_from_environment() {
   Options options;
-  const char* variable = std::getenv("WEFT_FLAGS");
+  const char* variable = secure_getenv("WEFT_FLAGS");  // It can load code.
   if (variable == nullptr) return options;
   const std::vector<std::string> words =
       absl::StrSplit(variable, absl::ByAnyChar(" \t\n"), absl::SkipEmpty());
@@ -149,8 +157,13 @@ absl::StatusOr<Options> options_from_environment() {
 std::string suggestion(const std::string& word, std::span<const std::string> candidates) {
   const auto distance = [&](const std::string& other) { return edit_distance(word, other); };
   const auto nearest = std::ranges::min_element(candidates, {}, distance);
-  if (nearest == candidates.end() || distance(*nearest) > 1 + word.size() / 4) return "";
-  return "; did you mean " + *nearest + "?";
+  const bool is_near = nearest != candidates.end() && distance(*nearest) <= 1 + word.size() / 4;
+  // A word that was cut short may be far from what it stands for.
+  const auto completes = [&](const std::string& other) { return other.starts_with(word); };
+  const auto best = is_near ? nearest : std::ranges::find_if(candidates, completes);
+  return best == candidates.end() || (word.size() < 3 && !is_near)
+             ? ""
+             : "; did you mean " + *best + "?";
 }
 
 }  // namespace weft

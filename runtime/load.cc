@@ -5,6 +5,7 @@
 #include "weft/runtime/cpu_executable.h"
 #include "weft/runtime/flags.h"
 #include "weft/runtime/gpu/executable.h"
+#include "weft/runtime/plugins.h"
 #include "weft/runtime/program_file.h"
 #include "weft/runtime/status.h"
 
@@ -85,6 +86,7 @@ absl::StatusOr<Options> options_of(const StoredEntry& entry, Options running) {
 }
 
 absl::StatusOr<LoadedEntry> load_entry(StoredEntry& entry, const Options& running) {
+  WEFT_RETURN_IF_ERROR(load_plugins(running));
   WEFT_ASSIGN_OR_RETURN(const Options options, options_of(entry, running));
   WEFT_ASSIGN_OR_RETURN(LoadedEntry loaded, load_or_recompile(entry, options));
   WEFT_RETURN_IF_ERROR(check_names(entry, loaded.executable->signature()));

@@ -39,6 +39,13 @@ void for_each_recording(Action action) {
   for (Recording* recording : open_recordings().all) action(*recording);
 }
 
+Recording& start_recording(Recording& recording) {
+  const std::lock_guard lock(open_recordings().mutex);
+  open_recordings().all.insert(&recording);
+  ++open_profiles;
+  return recording;
+}
+
 // So that formatting it holds up no other thread.
 Recording copy_of(const Recording& recording) {
   const std::lock_guard lock(open_recordings().mutex);
@@ -61,9 +68,9 @@ void list_steps(const std::vector<Step>& steps, std::vector<KernelInfo>& infos) 
   }
 }
 
-void report_at_exit(const Profile& profile, const std::string& dump_folder) {
+void report_at_exit(const Recording& recording, const std::string& dump_folder) {
   try {
-    std::fputs(profile.report().c_str(), stderr);
+    std::fputs(report_of(recording).c_str(), stderr);
     std::string path = dump_folder + "/trace.json";
     if (dump_folder.empty()) {
       constexpr std::string_view kSuffix = ".json";
@@ -71,8 +78,10 @@ void report_at_exit(const Profile& profile, const std::string& dump_folder) {
       const int descriptor = mkstemps(path.data(), kSuffix.size());
       if (descriptor < 0) throw Error("cannot create " + path);
       close(descriptor);
+    } else {
+      throw_if_error(write_file(dump_folder + "/weft-profile.js", script_of(recording)));
     }
-    profile.save_trace(path);
+    throw_if_error(write_file(path, trace_of(recording)));
     absl::FPrintF(stderr, "\nTrace for Perfetto: %s\n", path);
   } catch (const std::exception& error) {
     absl::FPrintF(stderr, "weft: the profile is incomplete: %s\n", error.what());
@@ -87,9 +96,9 @@ void start_if_asked(const Options& options) {
   if (!options.profile) return;
   static std::once_flag once;
   std::call_once(once, [&] {
-    static const auto* profile = new Profile;
+    static const Recording& recording = start_recording(*new Recording);
     static const auto* dump_folder = new std::string(options.dump_to);
-    std::atexit([] { report_at_exit(*profile, *dump_folder); });
+    std::atexit([] { report_at_exit(copy_of(recording), *dump_folder); });
   });
 }
 
@@ -176,9 +185,7 @@ void StepTimes::add(int64_t start, int64_t end) {
 }
 
 Profile::Profile() : recording_(std::make_unique<profiler::Recording>()) {
-  const std::lock_guard lock(profiler::open_recordings().mutex);
-  profiler::open_recordings().all.insert(recording_.get());
-  ++profiler::open_profiles;
+  profiler::start_recording(*recording_);
 }
 
 Profile::~Profile() {

@@ -156,6 +156,21 @@ std::string report_of(const Recording& recording) {
          table("kernel", rows_by(recording, kernel, peak), has_peak);
 }
 
+std::string script_of(const Recording& recording) {
+  std::string text = "var weftProfile = [\n";
+  for (const auto& [subject, totals] : recording.steps) {
+    absl::StrAppend(&text, "{settings: ", json_string(subject->settings), ", steps: [\n");
+    for (size_t i = 0; i < totals.size(); ++i) {
+      const KernelInfo& info = subject->steps[i];
+      absl::StrAppendFormat(&text, "{name: %s, result: %s, scope: %s, calls: %d, ns: %d},\n",
+                            json_string(info.name), json_string(info.result),
+                            json_string(info.scope), totals[i].count, totals[i].nanoseconds);
+    }
+    text += "]},\n";
+  }
+  return text + "];\n";
+}
+
 std::string trace_of(const Recording& recording) {
   std::string text = R"({"displayTimeUnit":"ns","traceEvents":[)";
   const char* separator = "\n";

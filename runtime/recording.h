@@ -42,6 +42,8 @@ struct Recording {
 ProfileTimes times_of(const Recording& recording);
 std::string report_of(const Recording& recording);
 std::string trace_of(const Recording& recording);
+// Each step's calls and time, as the script that a dump's pages load.
+std::string script_of(const Recording& recording);
 
 }  // namespace weft::profiler
 

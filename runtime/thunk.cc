@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "weft/runtime/plugins.h"
 #include "weft/runtime/print.h"
 #include "weft/runtime/profiler.h"
 #include "weft/runtime/status.h"
@@ -115,6 +116,20 @@ class ConditionalThunk final : public Thunk {
   std::vector<ThunkPointer> branches_;
 };
 
+class CustomThunk final : public Thunk {
+ public:
+  CustomThunk(const PluginFunction& kernel, const Step& step) : kernel_(kernel), step_(step) {}
+
+  bool execute(Call& call) const override {
+    call.status = kernel_.call(step_.types, call.slots + step_.first_slot, step_.read_slots);
+    return call.status.ok();
+  }
+
+ private:
+  const PluginFunction& kernel_;
+  const Step& step_;
+};
+
 class CheckThunk final : public Thunk {
  public:
   explicit CheckThunk(const Step& step) : step_(step) {}
@@ -200,6 +215,11 @@ class ThunkFactory {
         WEFT_ASSIGN_OR_RETURN(void* function, code_.find(step.text));
         return std::make_unique<KernelThunk>(reinterpret_cast<KernelFunction*>(function), step);
       }
+      case Step::Kind::custom: {
+        if (std::ssize(step.types) != step.read_slots + step.written_slots) break;
+        WEFT_ASSIGN_OR_RETURN(const PluginFunction* kernel, find_kernel(step.text));
+        return std::make_unique<CustomThunk>(*kernel, step);
+      }
       case Step::Kind::copy:
         if (step.read_slots != 1 || step.written_slots != 1) break;
         return std::make_unique<CopyThunk>(step.first_slot,
@@ -219,7 +239,6 @@ class ThunkFactory {
       case Step::Kind::collective:
       case Step::Kind::await:
       case Step::Kind::matmul:
-      case Step::Kind::custom:
         break;
     }
     return invalid("a step of the program is malformed");

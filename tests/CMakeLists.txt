@@ -9,5 +9,7 @@ endforeach()
 
 add_test(NAME filecheck
   COMMAND ${LLVM_TOOLS_BINARY_DIR}/lit --succinct --verbose ${CMAKE_CURRENT_SOURCE_DIR}
+          -Dcmake=${CMAKE_COMMAND} -Dbuild=${PROJECT_BINARY_DIR} -Dcxx=${CMAKE_CXX_COMPILER}
+          -Dinstalls=$<AND:$<BOOL:${WEFT_INSTALL}>,$<NOT:$<BOOL:${WEFT_SANITIZE}>>>
           -Dscratch=${CMAKE_CURRENT_BINARY_DIR}/lit
           -Dpath=$<TARGET_FILE_DIR:weft_program>:${LLVM_TOOLS_BINARY_DIR})

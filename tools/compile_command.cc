@@ -18,9 +18,8 @@ class CompileCommand : public Command {
   std::vector<Flag> flags() override { return {{"output", &output_, "the .weft file to write"}}; }
 
   std::string epilogue() const override {
-    return "Of several programs, each becomes an entry point with its file's name. A .weft file "
-           "is\n"
-           "compiled again from its IR, for this machine unless --target names another.\n";
+    return "Of several programs, each becomes an entry point with its file's name. A .weft file\n"
+           "is compiled again from its IR, for this machine unless --target names another.\n";
   }
 
   absl::Status run(std::span<const std::string> operands, const Options& options) override {

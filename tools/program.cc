@@ -17,6 +17,8 @@
 #include "weft/runtime/file.h"
 #include "weft/runtime/flags.h"
 #include "weft/runtime/load.h"
+#include "weft/runtime/optimizations.h"
+#include "weft/runtime/plugins.h"
 #include "weft/runtime/profiler.h"
 #include "weft/runtime/status.h"
 #include "weft/tools/tensor_files.h"
@@ -207,8 +209,11 @@ absl::Status ProgramFile::run_passes(std::span<const std::string> names, const O
   mlir::ModuleOp module = *contents_->module;
   WEFT_ASSIGN_OR_RETURN(Dump dump,
                         Dump::create(options.dump_to, module.getName().value_or("main")));
-  WEFT_RETURN_IF_ERROR(weft::run_passes(module, names, options, &dump));
-  return ir::verify(module);
+  WEFT_RETURN_IF_ERROR(dump.write_pass("input", module));
+  absl::Status status = weft::run_passes(module, names, options, &dump);
+  if (status.ok()) status = ir::verify(module);
+  status.Update(dump.finish(options, status));
+  return status;
 }
 
 std::string ProgramFile::text(bool with_locations) const {
@@ -233,6 +238,12 @@ absl::StatusOr<StoredFile> compile_file(const std::string& path, const Options& 
     entry.program = std::move(fresh.program);
   }
   return file;
+}
+
+absl::Status prepare_options(const Options& options) {
+  WEFT_RETURN_IF_ERROR(load_plugins(options));
+  WEFT_RETURN_IF_ERROR(validate_options(options));
+  return find_backend(options.runtime).status();
 }
 
 std::string describe_passes() {

@@ -69,6 +69,9 @@ class ProgramFile {
 absl::StatusOr<StoredFile> compile_file(const std::string& path, const Options& options,
                                         std::span<const std::string> words);
 
+// Loads the plug-ins, and refuses a value that an option does not take.
+absl::Status prepare_options(const Options& options);
+
 // A line for each pass: its name, and what it does.
 std::string describe_passes();
 

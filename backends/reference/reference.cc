@@ -6,12 +6,14 @@
 
 #include "weft/backends/reference/elements.h"
 #include "weft/backends/reference/steps.h"
+#include "weft/ir/custom_call_ops.h"
 #include "weft/ir/kernel_ops.h"
 #include "weft/ir/location.h"
 #include "weft/ir/ops.h"
 #include "weft/ir/parse.h"
 #include "weft/ir/transform_ops.h"
 #include "weft/ir/types.h"
+#include "weft/runtime/plugins.h"
 #include "weft/runtime/print.h"
 #include "weft/runtime/status.h"
 
@@ -43,18 +45,21 @@ void Frame::assign(std::span<const Slot> to, std::span<const Slot> from) {
   for (size_t i = 0; i < to.size(); ++i) assign(to[i], arrays_[from[i]]);
 }
 
+std::vector<Array> Frame::arrays(std::span<const Slot> slots) const {
+  std::vector<Array> values;
+  for (Slot slot : slots) values.push_back(arrays_[slot]);
+  return values;
+}
+
 absl::Status Routine::run(Frame& frame) const {
-  const auto arrays = [&](std::span<const Slot> slots) {
-    std::vector<Array> values;
-    for (Slot slot : slots) values.push_back(frame[slot]);
-    return values;
-  };
   for (const Step& step : steps) {
     if (!step.assigns_outputs) {
       for (Slot slot : step.outputs) WEFT_RETURN_IF_ERROR(frame.allocate(slot));
     }
     WEFT_RETURN_IF_ERROR(step.kernel({frame, step}));
-    if (step.watcher) WEFT_RETURN_IF_ERROR(step.watcher(arrays(step.inputs), arrays(step.outputs)));
+    if (step.watcher) {
+      WEFT_RETURN_IF_ERROR(step.watcher(frame.arrays(step.inputs), frame.arrays(step.outputs)));
+    }
     for (Slot slot : step.last_used) frame.release(slot);
   }
   return absl::OkStatus();
@@ -127,9 +132,7 @@ absl::Status run_scan(const Call& call, size_t carry_count, int64_t length, bool
 
 Kernel print_kernel(ir::PrintOp op) {
   return [format = op.getFormat().str()](const Call& call) {
-    std::vector<Array> arrays;
-    for (Slot slot : call.step.inputs) arrays.push_back(call.frame[slot]);
-    print_line(format, arrays);
+    print_line(format, call.frame.arrays(call.step.inputs));
     return absl::OkStatus();
   };
 }
@@ -137,9 +140,15 @@ Kernel print_kernel(ir::PrintOp op) {
 Kernel check_kernel(ir::CheckOp op) {
   return [message = op.getMessage().str()](const Call& call) {
     if (load_bits(call.in(), 0)) return absl::OkStatus();
-    std::vector<Array> arrays;
-    for (Slot slot : llvm::drop_begin(call.step.inputs)) arrays.push_back(call.frame[slot]);
+    const std::vector<Array> arrays = call.frame.arrays(std::span(call.step.inputs).subspan(1));
     return absl::FailedPreconditionError(format_line(message, arrays));
+  };
+}
+
+absl::StatusOr<Kernel> custom_kernel(stablehlo::CustomCallOp op) {
+  WEFT_ASSIGN_OR_RETURN(const PluginFunction* kernel, find_kernel(op.getCallTargetName().str()));
+  return [kernel](const Call& call) {
+    return kernel->call(call.frame.arrays(call.step.inputs), call.frame.arrays(call.step.outputs));
   };
 }
 
@@ -202,6 +211,8 @@ class Translator {
     step.assigns_outputs = step.kernel != nullptr;
     if (auto constant = llvm::dyn_cast<stablehlo::ConstantOp>(op)) {
       WEFT_ASSIGN_OR_RETURN(step.kernel, constant_kernel(constant.getValue()));
+    } else if (auto custom = llvm::dyn_cast<stablehlo::CustomCallOp>(op)) {
+      WEFT_ASSIGN_OR_RETURN(step.kernel, custom_kernel(custom));
     }
     for (auto* make : {elementwise_kernel, movement_kernel, reduction_kernel, random_bits_kernel}) {
       if (!step.kernel) step.kernel = make(op);

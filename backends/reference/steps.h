@@ -26,6 +26,7 @@ class Frame {
   explicit Frame(std::span<const ArrayType> types);
 
   const Array& operator[](Slot slot) const { return arrays_[slot]; }
+  std::vector<Array> arrays(std::span<const Slot> slots) const;
   // Makes the slot writable.
   absl::Status allocate(Slot slot);
   void release(Slot slot);

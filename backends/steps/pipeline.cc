@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "weft/backends/steps/launch_graph.h"
 #include "weft/ir/parse.h"
 #include "weft/passes/passes.h"
 #include "weft/runtime/status.h"
@@ -55,11 +56,12 @@ absl::StatusOr<std::vector<GeneratedCode>> generate_in_parallel(
   return codes;
 }
 
-absl::Status dump_outline(const KernelSchedule& schedule, const Program& program, Dump& dump) {
+absl::Status dump_outline(const KernelSchedule& schedule, const ProgramOutline& outline,
+                          Dump& dump) {
   const auto module = schedule.main->getParentOfType<mlir::ModuleOp>();
-  WEFT_RETURN_IF_ERROR(
-      dump.write("insert-copies.mlir", ir::to_text(module, /*with_locations=*/true)));
-  WEFT_RETURN_IF_ERROR(dump.write("schedule.txt", describe_steps(program)));
+  show_launches(schedule.main, schedule.buffers.at(schedule.main), outline, dump.page());
+  WEFT_RETURN_IF_ERROR(dump.write_pass("insert-copies", module));
+  WEFT_RETURN_IF_ERROR(dump.write("schedule.txt", describe_steps(outline.program)));
   WEFT_RETURN_IF_ERROR(dump.write("buffers.txt", schedule.buffers.at(schedule.main).to_string()));
   return dump.write("loops.txt", describe_loops_and_copies(module));
 }
@@ -79,7 +81,7 @@ absl::StatusOr<KernelSchedule> schedule_kernels(mlir::ModuleOp module, const Opt
 
 absl::StatusOr<Program> generate_objects(const KernelSchedule& schedule, ProgramOutline outline,
                                          Generate generate, Dump& dump) {
-  if (dump.is_on()) WEFT_RETURN_IF_ERROR(dump_outline(schedule, outline.program, dump));
+  if (dump.is_on()) WEFT_RETURN_IF_ERROR(dump_outline(schedule, outline, dump));
   WEFT_ASSIGN_OR_RETURN(std::vector<GeneratedCode> codes,
                         generate_in_parallel(std::move(outline.functions), generate));
   for (GeneratedCode& code : codes) {

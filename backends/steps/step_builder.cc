@@ -4,6 +4,7 @@
 
 #include "weft/backends/emit/element_emitter.h"
 #include "weft/backends/steps/kernel_info.h"
+#include "weft/ir/custom_call_ops.h"
 #include "weft/ir/diagnostics.h"
 #include "weft/ir/transform_ops.h"
 #include "weft/passes/loop_notes.h"
@@ -42,10 +43,11 @@ void describe(const Program& program, const std::vector<Step>& steps, const std:
       return absl::StrJoin(llvm::ArrayRef(program.slots).slice(step.first_slot + first, count), " ",
                            [](std::string* out, int id) { absl::StrAppend(out, "b", id); });
     };
-    absl::StrAppend(
-        &text, indent,
-        step.kind == Step::Kind::kernel ? step.text : kKinds[static_cast<int>(step.kind)], " (",
-        buffers(0, step.read_slots), ")");
+    absl::StrAppend(&text, indent,
+                    step.kind == Step::Kind::kernel || step.kind == Step::Kind::custom
+                        ? step.text
+                        : kKinds[static_cast<int>(step.kind)],
+                    " (", buffers(0, step.read_slots), ")");
     if (step.written_slots > 0) {
       absl::StrAppendFormat(&text, " -> (%s)  %s, %d tasks  %s",
                             buffers(step.read_slots, step.written_slots), step.info.result,
@@ -90,8 +92,8 @@ mlir::LogicalResult StepBuilder::verify_and_count(mlir::func::FuncOp function) {
           return failed(verify_emittable(fusion.getBody())) ? mlir::WalkResult::interrupt()
                                                             : mlir::WalkResult::skip();
         }
-        if (isa<WhileOp, CaseOp, ReturnOp, mlir::func::ReturnOp, ConstantOp, ReshapeOp, ir::CopyOp,
-                ir::EmptyOp, ir::LanesOp, ir::PrintOp, ir::CheckOp>(op)) {
+        if (isa<WhileOp, CaseOp, CustomCallOp, ReturnOp, mlir::func::ReturnOp, ConstantOp,
+                ReshapeOp, ir::CopyOp, ir::EmptyOp, ir::LanesOp, ir::PrintOp, ir::CheckOp>(op)) {
           return mlir::WalkResult::advance();
         }
         return op->emitOpError("cannot be compiled");
@@ -102,6 +104,7 @@ mlir::LogicalResult StepBuilder::verify_and_count(mlir::func::FuncOp function) {
 std::vector<Step> StepBuilder::steps_of(mlir::Region& region) {
   std::vector<Step> steps;
   for (Operation& op : region.front()) {
+    const size_t first = steps.size();
     if (auto fusion = dyn_cast<ir::FusionOp>(op)) {
       steps.push_back(kernel_step(fusion));
     } else if (isa<ir::CopyOp>(op) && byte_size(op.getResult(0)) > 0) {
@@ -113,11 +116,17 @@ std::vector<Step> StepBuilder::steps_of(mlir::Region& region) {
       steps.push_back(loop_step(loop));
     } else if (auto lanes = dyn_cast<ir::LanesOp>(op)) {
       steps.push_back(lanes_step(lanes));
+    } else if (auto custom = dyn_cast<stablehlo::CustomCallOp>(op)) {
+      steps.push_back(custom_step(custom, custom.getCallTargetName()));
     } else if (auto print = dyn_cast<ir::PrintOp>(op)) {
       steps.push_back(message_step(Step::Kind::print, print, print.getFormat(), print.getInputs()));
     } else if (auto check = dyn_cast<ir::CheckOp>(op)) {
       steps.push_back(
           message_step(Step::Kind::check, check, check.getMessage(), check.getInputs()));
+    }
+    if (first < steps.size()) {
+      const Step& step = steps[first];
+      outline_.launches[&op] = {step.kind == Step::Kind::kernel ? step.text : "", step.first_slot};
     }
   }
   revise(steps);
@@ -139,6 +148,16 @@ Step StepBuilder::message_step(Step::Kind kind, Operation* op, llvm::StringRef t
   step.text = text;
   for (Value value : shown) step.types.push_back(ir::array_type_of(value));
   step.info.name = op->getName().stripDialect();
+  return step;
+}
+
+Step StepBuilder::custom_step(Operation* op, llvm::StringRef kernel) {
+  Step step = make_step(Step::Kind::custom, op->getOperands(), op->getResults());
+  step.text = kernel;
+  for (Value value : op->getOperands()) step.types.push_back(ir::array_type_of(value));
+  for (Value value : op->getResults()) step.types.push_back(ir::array_type_of(value));
+  step.info = info_of(op, step.text);
+  ++program_.stats.kernels;
   return step;
 }
 

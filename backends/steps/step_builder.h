@@ -20,8 +20,15 @@ struct PendingFunction {
 };
 
 struct ProgramOutline {
+  // What an op became, before launches were merged. Dumps show it.
+  struct Launch {
+    std::string symbol;
+    int first_slot;
+  };
+
   Program program;  // All but its code.
   std::vector<PendingFunction> functions;
+  llvm::DenseMap<mlir::Operation*, Launch> launches;
 };
 
 class StepBuilder {
@@ -63,6 +70,7 @@ class StepBuilder {
   mlir::LogicalResult verify_and_count(mlir::func::FuncOp function);
   Step message_step(Step::Kind kind, mlir::Operation* op, llvm::StringRef text,
                     mlir::ValueRange shown);
+  Step custom_step(mlir::Operation* op, llvm::StringRef kernel);
   Step control_step(Step::Kind kind, mlir::Value selector, mlir::Operation* op);
   std::vector<Step> steps_of(mlir::Region& region);
 

@@ -5,6 +5,7 @@
 
 #include "weft/models/tokenizer.h"
 #include "weft/runtime/compiled_program.h"
+#include "weft/runtime/custom_kernel.h"
 #include "weft/runtime/profile.h"
 
 #endif  // WEFT_RUNTIME_H_

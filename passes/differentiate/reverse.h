@@ -71,6 +71,7 @@ class Rules {
   llvm::StringMap<std::function<void(Sweep&, mlir::Operation*)>> rules_;
 };
 
+void add_custom_call_rules(Rules& rules);
 void add_layout_rules(Rules& rules);
 void add_indexing_rules(Rules& rules);
 void add_product_rules(Rules& rules);

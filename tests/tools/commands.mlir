@@ -41,7 +41,14 @@
 // MISSING: missing.mlir
 // RUN: not weft bnech 2>&1 | FileCheck %s --check-prefix=TYPO
 // TYPO: did you mean bench?
+// RUN: for mistake in --rutnime=thunk -runtime=thunk --runtime=thnuk --matmul-precision=bf16 \
+// RUN:     --matmul_precision=BF16 --opt=auto --disable=hoits --fusion=flase --dump=x; do \
+// RUN:   not weft run start.mlir $mistake 2>&1 | grep 'did you mean' || exit 1; done
+// RUN: not weft train --model=gpt-tyni --data=synthetic 2>&1 | grep 'did you mean gpt-tiny'
+// RUN: weft help opt | FileCheck %s --check-prefix=HELP
 // RUN: weft opt --help | FileCheck %s --check-prefix=HELP
+// HELP: Examples:
+// HELP: Flags:
 // HELP: --passes=
 // HELP: --runtime=
 // HELP: expand
