@@ -13,6 +13,7 @@
 #include "weft/ir/location.h"
 #include "weft/ir/parse.h"
 #include "weft/ir/shapes.h"
+#include "weft/passes/distribute/distribute.h"
 #include "weft/runtime/status.h"
 
 namespace weft {
@@ -78,11 +79,12 @@ absl::StatusOr<Arrays> nudged(std::span<const Array> arguments) {
 // What the reference gives for one call, and how closely others should match it.
 class Expectation {
  public:
-  static absl::StatusOr<Expectation> create(mlir::ModuleOp module,
-                                            std::span<const Array> arguments) {
+  static absl::StatusOr<Expectation> create(mlir::ModuleOp module, std::span<const Array> arguments,
+                                            int devices = 1) {
     Expectation expectation;
     const ir::OwningModule copy = module.clone();
-    WEFT_ASSIGN_OR_RETURN(expectation.reference_, compile(*copy, {.runtime = "reference"}));
+    WEFT_ASSIGN_OR_RETURN(expectation.reference_,
+                          compile(*copy, {.runtime = "reference", .devices = devices}));
     WEFT_ASSIGN_OR_RETURN(expectation.results_, call(*expectation.reference_, arguments));
     expectation.arguments_ = arguments;
     return expectation;
@@ -168,6 +170,9 @@ class KernelTrial {
 // `lowered` is what a back end has left of the module: its fusions are the kernels.
 absl::StatusOr<std::string> find_cause(mlir::ModuleOp lowered, std::span<const Array> arguments,
                                        const Options& options, Expectation& expected) {
+  if (has_collectives(lowered) || (*ir::main_function(lowered))->hasAttr(kPartitionAttribute)) {
+    return "The kernels of a program on several devices are not tried one by one.";
+  }
   int kernels = 0;
   const auto watch = [&](mlir::Operation* op) -> reference::Watcher {
     auto kernel = llvm::dyn_cast<ir::FusionOp>(op);
@@ -211,7 +216,8 @@ std::string describe_setting(const Options& options) {
 
 absl::Status check_against_reference(mlir::ModuleOp module, std::span<const Array> arguments,
                                      std::span<const Options> settings) {
-  WEFT_ASSIGN_OR_RETURN(Expectation expected, Expectation::create(module, arguments));
+  const int devices = settings.empty() ? 1 : settings[0].devices;
+  WEFT_ASSIGN_OR_RETURN(Expectation expected, Expectation::create(module, arguments, devices));
   for (Options options : settings) {
     options.cache = false;  // The back end has to see the module.
     options.dump_to.clear();

@@ -4,7 +4,9 @@
 #include "weft/backends/cache_entry.h"
 #include "weft/ir/context.h"
 #include "weft/ir/parse.h"
+#include "weft/passes/distribute/distribute.h"
 #include "weft/passes/passes.h"
+#include "weft/runtime/distributed/partitioned.h"
 #include "weft/runtime/load.h"
 #include "weft/runtime/optimizations.h"
 #include "weft/runtime/plugins.h"
@@ -32,10 +34,21 @@ absl::StatusOr<Result> compile_with(mlir::ModuleOp module, const Options& option
     WEFT_RETURN_IF_ERROR(dump.write_pass("input", module));
     WEFT_RETURN_IF_ERROR(run_passes(module, transforms, options, &dump));
     WEFT_RETURN_IF_ERROR(run_passes(module, registered_passes(), options, &dump));
+    WEFT_RETURN_IF_ERROR(distribute(module, options, dump));
     return finish(*backend, dump);
   }();
   const absl::Status dumped = dump.finish(options, result.status());
   return dumped.ok() || !result.ok() ? std::move(result) : dumped;
+}
+
+// A Program holds its own partition. Any other back end is shown only one device's share.
+absl::StatusOr<std::shared_ptr<Executable>> compile_on(const Backend& backend,
+                                                       mlir::ModuleOp module,
+                                                       const Options& options, Dump& dump) {
+  WEFT_ASSIGN_OR_RETURN(const Partition partition, partition_of(*ir::main_function(module)));
+  WEFT_ASSIGN_OR_RETURN(auto executable, backend.compile(module, options, dump));
+  if (partition.devices == 0 || dynamic_cast<const ProgramBackend*>(&backend)) return executable;
+  return load_partitioned(partition, options, [&](const Options&) { return executable; });
 }
 
 absl::StatusOr<std::shared_ptr<Executable>> compile_text(const std::string& text,
@@ -54,8 +67,9 @@ absl::StatusOr<std::shared_ptr<Executable>> compile_text(const std::string& text
 
 absl::StatusOr<std::shared_ptr<Executable>> compile(mlir::ModuleOp module, const Options& options) {
   return compile_with<std::shared_ptr<Executable>>(
-      module, options,
-      [&](const Backend& backend, Dump& dump) { return backend.compile(module, options, dump); });
+      module, options, [&](const Backend& backend, Dump& dump) {
+        return compile_on(backend, module, options, dump);
+      });
 }
 
 absl::StatusOr<StoredEntry> compile_entry(mlir::ModuleOp module, const Options& options) {

@@ -9,6 +9,7 @@
 #include "weft/core/imported_program.h"
 #include "weft/core/jit.h"
 #include "weft/core/ops.h"
+#include "weft/core/parallel.h"
 #include "weft/core/random.h"
 #include "weft/core/save.h"
 #include "weft/core/scope.h"

@@ -115,6 +115,8 @@ class CallSignature {
     if (const auto index = changed_leaf(call)) {
       const Parameter& before = parameters_[*index];
       const Tensor& now = *call.flat.leaves[*index];
+      if (TensorImpl::of(now).sharded_axis != before.sharded_axis)
+        return describe_leaf(call, *index) + " changed its sharding";
       return absl::StrCat(describe_leaf(call, *index), " changed from ", before.weak ? "weak " : "",
                           before.type.to_string(), " to ", now.is_weak() ? "weak " : "",
                           type_string(now));
@@ -139,7 +141,9 @@ class CallSignature {
   std::optional<size_t> changed_leaf(const JitCall& call) const {
     for (size_t i = 0; i < parameters_.size(); ++i) {
       const TensorImpl& leaf = TensorImpl::of(*call.flat.leaves[i]);
-      if (leaf.weak != parameters_[i].weak || leaf.type() != parameters_[i].type) return i;
+      if (leaf.weak != parameters_[i].weak || leaf.type() != parameters_[i].type ||
+          leaf.sharded_axis != parameters_[i].sharded_axis)
+        return i;
     }
     return std::nullopt;
   }
@@ -152,13 +156,15 @@ class CallSignature {
 };
 
 // Traces the call, and leaves the structure of its result in `result`.
-Graph trace_call(const JitCall& call, std::span<const Parameter> parameters, AnyTree& result) {
-  return Graph(parameters, [&](const Tensors& traced) {
+Graph trace_call(const JitCall& call, std::span<const Parameter> parameters, const Options& options,
+                 AnyTree& result) {
+  const auto function = [&](const Tensors& traced) {
     result = as_user([&] { return call.invoke(traced); });
     Tensors leaves = checked_leaves(result, "the result");
     result = result.with_leaves(Tensors(leaves.size()));
     return leaves;
-  });
+  };
+  return {parameters, function, options.devices};
 }
 
 // A moved tensor's last handle gives up its array, so that the executable finds itself the sole
@@ -247,7 +253,7 @@ class JitCache::Impl {
     profiler::start_if_asked(options);
     const profiler::Span tracing(Activity::tracing);
     const Clock::time_point start = Clock::now();
-    Graph graph = trace_call(call, entry->signature.parameters(), entry->result);
+    Graph graph = trace_call(call, entry->signature.parameters(), options, entry->result);
     const Clock::time_point traced = Clock::now();
     entry->program = std::move(graph).compile(options);
 
@@ -300,7 +306,7 @@ std::string JitCache::stablehlo(const JitCall& call) const {
   const CallSite site("jit", impl_->where());
   check_arguments(call);
   AnyTree result;
-  return trace_call(call, parameters_of(call), result).to_stablehlo();
+  return trace_call(call, parameters_of(call), impl_->options(), result).to_stablehlo();
 }
 
 CompiledEntry JitCache::entry(const JitCall& call, const EntryNames& names) const {
@@ -308,7 +314,7 @@ CompiledEntry JitCache::entry(const JitCall& call, const EntryNames& names) cons
   check_arguments(call);
   auto arguments = name_arguments(call.leaf_names(), names.arguments, call.arguments.size());
   AnyTree result;
-  Graph graph = trace_call(call, parameters_of(call), result);
+  Graph graph = trace_call(call, parameters_of(call), impl_->options(), result);
   auto results = name_results(result.flatten(/*with_names=*/true).names, names.results);
   auto entry = std::make_shared<StoredEntry>(std::move(graph).to_entry(impl_->options()));
   entry->name = names.name;

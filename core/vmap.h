@@ -21,24 +21,28 @@ AnyTree vmap(const std::function<AnyTree(AnyTree)>& function, AnyTree arguments,
              const std::vector<size_t>& leaf_counts, const VmapOptions& options,
              SourceLocation where);
 
+// `transform` has the type of the function above.
+template <typename Transform, typename F>
+auto mapping(Transform* transform, F function, VmapOptions options, SourceLocation where) {
+  return [transform, function = std::move(function), options = std::move(options),
+          where]<typename... Args>(const Args&... args) {
+    using Arguments = std::tuple<TreeOf<Args>...>;
+    auto one_slice = [&](AnyTree slice) {
+      return AnyTree::of(std::apply(function, std::move(slice).take<Arguments>()));
+    };
+    return transform(one_slice, AnyTree::of(Arguments(args...)),
+                     {flatten_tree(TreeOf<Args>(args)).leaves.size()...}, options, where)
+        .template take<std::decay_t<std::invoke_result_t<const F&, TreeOf<Args>...>>>();
+  };
+}
+
 }  // namespace detail
 
 // The function that applies `function` to each slice (a lane) of its arguments at once, and stacks
 // the results. Loops and branches inside may go differently in each lane.
 template <typename F>
 auto vmap(F function, VmapOptions options = {}, SourceLocation where = SourceLocation::current()) {
-  return [function = std::move(function), options = std::move(options),
-          where]<typename... Args>(const Args&... args) {
-    using detail::AnyTree;
-    using Arguments = std::tuple<detail::TreeOf<Args>...>;
-    auto one_lane = [&](AnyTree lane) {
-      return AnyTree::of(std::apply(function, std::move(lane).take<Arguments>()));
-    };
-    return detail::vmap(one_lane, AnyTree::of(Arguments(args...)),
-                        {detail::flatten_tree(detail::TreeOf<Args>(args)).leaves.size()...},
-                        options, where)
-        .template take<std::decay_t<std::invoke_result_t<const F&, detail::TreeOf<Args>...>>>();
-  };
+  return detail::mapping(detail::vmap, std::move(function), std::move(options), where);
 }
 
 }  // namespace weft

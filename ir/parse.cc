@@ -6,6 +6,7 @@
 #include "weft/ir/diagnostics.h"
 #include "weft/ir/ops.h"
 #include "weft/ir/screen.h"
+#include "weft/ir/sharding_ops.h"
 #include "weft/ir/types.h"
 #include "weft/runtime/file.h"
 #include "weft/runtime/status.h"
@@ -99,8 +100,8 @@ class ProgramVerifier {
 
   mlir::FailureOr<int> height_of(Operation* op, int depth) {
     if (!llvm::isa<mlir::func::CallOp, mlir::func::ReturnOp>(op) &&
-        !llvm::isa_and_present<stablehlo::StablehloDialect, chlo::ChloDialect, WeftDialect>(
-            op->getDialect())) {
+        !llvm::isa_and_present<stablehlo::StablehloDialect, chlo::ChloDialect, sdy::SdyDialect,
+                               WeftDialect>(op->getDialect())) {
       return op->emitOpError("is not one that weft supports");
     }
     const mlir::FlatSymbolRefAttr name = callee_of(op);
@@ -129,6 +130,10 @@ absl::StatusOr<OwningModule> parse_program(mlir::MLIRContext* context, llvm::Str
   const mlir::ParserConfig config(context, /*verifyAfterParse=*/false);
   OwningModule module = mlir::parseSourceString<mlir::ModuleOp>(*text, config, name);
   WEFT_RETURN_IF_ERROR(diagnostics.status(mlir::success(bool(module))));
+  if (llvm::StringRef(*text).contains("sdy.")) {
+    WEFT_RETURN_IF_ERROR(diagnostics.status(mlir::verify(*module)));
+    WEFT_RETURN_IF_ERROR(diagnostics.status(sdy::resolve_shardings(*module)));
+  }
   WEFT_RETURN_IF_ERROR(verify(*module));
   return module;
 }

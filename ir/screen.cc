@@ -111,7 +111,9 @@ class Screen {
     if (word == "dense_resource") refuse("a constant that was left out (dense_resource)");
     if (word == "tuple" && next.starts_with("<")) refuse("a tuple");
     const bool is_key = !next.empty() && StringRef("=,}").contains(next[0]);
-    if (word == "mhlo.sharding" && next.starts_with("= \"{devices")) refuse("a sharding");
+    if (word == "mhlo.sharding" && next.starts_with("= \"{devices")) {
+      refuse("a sharding in the form that JAX writes without Shardy (mhlo.sharding)");
+    }
     if (word.contains('.') && !is_key) note_op(word);
     return absl::OkStatus();
   }
@@ -122,14 +124,7 @@ class Screen {
     if (op == "stablehlo.custom_call") return note_custom_call(/*is_generic=*/token != op);
     if (mlir::RegisteredOperationName::lookup(op, context_)) return;
     const StringRef line = rest_.substr(0, rest_.find('\n'));
-    // JAX marks an array that is committed to one device with a mesh that has no axes.
-    if (op == "sdy.mesh" && line.contains("<[]")) {
-      overwrite(token, "");
-      overwrite(line, "");
-    } else if (op == "sdy.sharding_constraint") {
-      overwrite(token, token == op ? "stablehlo.convert" : "\"stablehlo.convert\"");
-      overwrite(angle_group(line.substr(line.find('<'))), "");
-    } else if (op.starts_with("sdy.")) {
+    if (op.starts_with("sdy.")) {
       refuse("a sharding (" + op.str() + ")");
     } else {
       refuse(op.str());

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_format.h"
 
+#include "weft/ir/collective_ops.h"
 #include "weft/ir/location.h"
 #include "weft/passes/loop_notes.h"
 #include "weft/passes/passes.h"
@@ -29,6 +30,11 @@ void for_each_step(mlir::func::FuncOp function, llvm::function_ref<void(Operatio
     visit(op);
     return isa<FusionOp>(op) ? mlir::WalkResult::skip() : mlir::WalkResult::advance();
   });
+}
+
+bool is_collective_in_place(Operation* op) {
+  auto collective = dyn_cast<ir::CollectiveOp>(op);
+  return collective && collective.is_in_place();
 }
 
 // Best fit, in order of birth, so that a buffer tends to get memory that was just in use.
@@ -138,6 +144,8 @@ class Planner {
       }
     } else if (isa<mlir::func::ReturnOp>(op)) {
       copy_operands(op, "the result is an argument, a constant or another result");
+    } else if (is_collective_in_place(op)) {
+      copy_operands(op, "the collective overwrites its operand, which is read-only or read later");
     } else if (auto fusion = dyn_cast<FusionOp>(op)) {
       const InPlaceRules& rules = rules_.try_emplace(op, fusion).first->second;
       for (unsigned result = 0; result < op->getNumResults(); ++result) {
@@ -198,6 +206,8 @@ class Planner {
         }
       } else if (isa<CaseOp>(op)) {
         for (mlir::Region& branch : op->getRegions()) join(result, ir::returned_by(branch)[i]);
+      } else if (is_collective_in_place(op)) {
+        join(result, op->getOperand(i));
       } else if (isa<FusionOp>(op)) {
         if (const auto destination = rules_.at(op).destination_of(i))
           join(result, op->getOperand(*destination));

@@ -3,6 +3,7 @@
 // make NaNs that they then discard. Assumes that scans are lowered.
 
 #include "weft/ir/location.h"
+#include "weft/ir/sharding_ops.h"
 #include "weft/ir/transform_ops.h"
 #include "weft/passes/access.h"
 #include "weft/passes/passes.h"
@@ -20,7 +21,8 @@ using mlir::Value;
 bool computes(Operation* op) {
   return !is_view(op) &&
          !isa<ConstantOp, IotaOp, ir::EmptyOp, ir::StopGradientOp, OptimizationBarrierOp, PadOp,
-              ConcatenateOp, DynamicUpdateSliceOp, WhileOp, CaseOp, IfOp>(op);
+              ConcatenateOp, DynamicUpdateSliceOp, WhileOp, CaseOp, IfOp, sdy::ManualComputationOp,
+              sdy::ShardingConstraintOp>(op);
 }
 
 // `steps` has the counter of each loop around, from the outside in.
@@ -58,8 +60,10 @@ void check_block(mlir::Block& block, const Values& steps) {
     if (auto loop = dyn_cast<WhileOp>(op)) op = with_counter(loop);
     for (mlir::Region& region : op->getRegions()) {
       Values inner = steps;
+      if (isa<sdy::ManualComputationOp>(op)) inner.clear();  // It sees nothing from above.
       if (isa<WhileOp>(op)) inner.push_back(region.getArguments().back());
-      if (isa<WhileOp, CaseOp, IfOp>(op)) check_block(region.front(), inner);
+      if (isa<WhileOp, CaseOp, IfOp, sdy::ManualComputationOp>(op))
+        check_block(region.front(), inner);
     }
     if (!computes(op) || op->getNumResults() == 0) continue;
     const ir::Origin origin = ir::origin_of(op->getLoc());

@@ -7,6 +7,7 @@
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Verifier.h"
 
+#include "weft/ir/collective_ops.h"
 #include "weft/ir/expr.h"
 #include "weft/passes/passes.h"
 
@@ -201,6 +202,7 @@ Values map_region(Builder& b, mlir::Region& region, ValueRange operands, DimsRef
 }
 
 Expansion expansion_of(Builder& b, Operation* op) {
+  if (ir::is_collective(op)) return expand_collective(b, op);
   const auto with = [&]<typename Op>(Expansion (*expand)(Builder&, Op)) {
     return [&b, expand](Op typed) { return expand(b, typed); };
   };

@@ -6,7 +6,8 @@
 //   reverse, pad, concatenate, dynamic_slice, dynamic_update_slice, gather, scatter, reduce (with a
 //   body that a kernel can hold, and never a sum of 16-bit floats), dot_general (one element type,
 //   neither bool nor a 16-bit float), sort (along a dimension counted from the front), while, case,
-//   optimization_barrier, func.call, weft.scan and weft.windows.
+//   optimization_barrier, func.call, weft.scan, weft.windows, shardings, and the collectives that
+//   the runtime has.
 
 #ifndef WEFT_PASSES_EXPAND_H_
 #define WEFT_PASSES_EXPAND_H_
@@ -33,6 +34,7 @@ ir::Values map_region(ir::Builder& b, mlir::Region& region, mlir::ValueRange ope
 
 // The families of expansion_of.
 Expansion expand_math(ir::Builder& b, mlir::Operation* op);
+Expansion expand_collective(ir::Builder& b, mlir::Operation* op);
 Expansion expand_convolution(ir::Builder& b, stablehlo::ConvolutionOp op);
 Expansion expand_reduce_window(ir::Builder& b, stablehlo::ReduceWindowOp op);
 Expansion expand_select_and_scatter(ir::Builder& b, stablehlo::SelectAndScatterOp op);

@@ -13,9 +13,6 @@ using ir::DimsRef;
 using mlir::Operation;
 using mlir::Value;
 
-// The lane dimension of each operand; nothing if the op mixes lanes.
-using OperandDims = std::optional<llvm::SmallVector<int>>;
-
 int position_in(DimsRef dims, int64_t dim) {
   const auto found = llvm::find(dims, dim);
   return found == dims.end() ? kAllLanes : found - dims.begin();
@@ -66,6 +63,8 @@ OperandDims dot_dims(DotGeneralOp op, int d) {
   if (d < lhs_free.size()) return llvm::SmallVector<int>{int(lhs_free[d]), kAllLanes};
   return llvm::SmallVector<int>{kAllLanes, int(rhs_free[d - lhs_free.size()])};
 }
+
+}  // namespace
 
 OperandDims operand_dims(Operation* op, int d) {
   const DimsRef shape = shape_of(op->getResult(0));
@@ -126,6 +125,8 @@ OperandDims operand_dims(Operation* op, int d) {
       .Default(OperandDims());
 }
 
+namespace {
+
 // Whether a value in a loop's body is what one in its condition was.
 class SameValue {
  public:
@@ -157,8 +158,8 @@ struct Mask {
   llvm::SmallVector<int> carry_dims;
 };
 
-std::optional<Mask> mask_of(WhileOp loop) {
-  auto any = ir::returned_by(loop.getCond())[0].getDefiningOp<ReduceOp>();
+std::optional<Mask> mask_of(WhileOp loop, Value condition = nullptr) {
+  auto any = (condition ? condition : ir::returned_by(loop.getCond())[0]).getDefiningOp<ReduceOp>();
   if (!any || any->getParentOp() != loop || !any->hasOneUse() ||
       ir::combiner_of(any.getBody()) != ir::Combiner::kOr ||
       ir::splat_value(any.getInitValues()[0]) != 0 || ir::rank_of(any.getInputs()[0]) != 1) {
@@ -292,6 +293,32 @@ bool covers_everything(WhileOp loop, const Lanes& lanes) {
 }
 
 }  // namespace
+
+bool masks_its_lanes(WhileOp loop, Value condition) { return mask_of(loop, condition).has_value(); }
+
+void resize_lanes(Value value, int dim, int64_t size) {
+  if (dim == kAllLanes) return;
+  Operation* op = value.getDefiningOp();
+  const auto resized = [&](ir::DimsRef sizes, int64_t d) {
+    ir::Dims changed(sizes);
+    changed[d] = size;
+    return changed;
+  };
+  value.setType(ir::type_of(value).clone(resized(shape_of(value), dim)));
+  if (auto slice = dyn_cast_if_present<SliceOp>(op)) {
+    slice.setLimitIndices(resized(slice.getLimitIndices(), dim));
+  } else if (auto dynamic = dyn_cast_if_present<DynamicSliceOp>(op)) {
+    dynamic.setSliceSizes(resized(dynamic.getSliceSizes(), dim));
+  } else if (auto gather = dyn_cast_if_present<GatherOp>(op)) {
+    const auto numbers = gather.getDimensionNumbers();
+    const ir::Dims sliced =
+        ir::other_dims(gather.getSliceSizes().size(), numbers.getCollapsedSliceDims(),
+                       numbers.getOperandBatchingDims());
+    for (auto [from, to] : llvm::zip(sliced, numbers.getOffsetDims())) {
+      if (to == dim) gather.setSliceSizes(resized(gather.getSliceSizes(), from));
+    }
+  }
+}
 
 std::optional<Lanes> find_lanes(WhileOp loop) {
   if (!mlir::isMemoryEffectFree(loop) || loop->getNumResults() == 0) return std::nullopt;

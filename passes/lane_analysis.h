@@ -26,6 +26,17 @@ struct Lanes {
 // Nothing if one lane may read another, or if the loop has side effects.
 std::optional<Lanes> find_lanes(stablehlo::WhileOp loop);
 
+// Whether `condition`, in the loop's first region, says that any lane is active, and the body
+// leaves the other lanes as they are.
+bool masks_its_lanes(stablehlo::WhileOp loop, mlir::Value condition);
+
+// The lane dimension of each operand, if the results' is `d`; nothing if the op mixes those lanes.
+using OperandDims = std::optional<llvm::SmallVector<int>>;
+OperandDims operand_dims(mlir::Operation* op, int d);
+
+// Changes the number of lanes in the type of `value`, and in the attributes of its op.
+void resize_lanes(mlir::Value value, int dim, int64_t size);
+
 }  // namespace weft
 
 #endif  // WEFT_PASSES_LANE_ANALYSIS_H_

@@ -27,6 +27,10 @@ PassFunction optimize_loops;
 PassFunction split_lanes;
 PassFunction mask_updates;
 PassFunction lower_dots;
+PassFunction localize_conditions;
+PassFunction lower_collectives;
+PassFunction overlap_collectives;
+PassFunction partition;
 PassFunction lower_scans;
 PassFunction raise_loops;
 PassFunction schedule;
@@ -47,12 +51,19 @@ constexpr Pass kPasses[] = {
     {"check-nans", check_nans, "fail at the first op that makes a NaN"},
     {"round-matmuls", round_matmuls, "round the operands of matmuls as --matmul_precision says"},
     {"optimize-loops", optimize_loops, "remove dead carries, and hoist invariants"},
+    {"partition", partition, "leave one device's share of a sharded program, with its collectives"},
+    {"local-conditions", localize_conditions,
+     "let each device leave a loop when its own lanes are done"},
+    {"lower-collectives", lower_collectives,
+     "give collectives the runtime's form, and their order"},
     {"split-lanes", split_lanes, "run a loop's independent lanes in groups of their own"},
     {"mask-updates", mask_updates, "select the updated elements rather than the whole tensor"},
     {"lower-dots", lower_dots, "give every contraction the form of a batched matmul"},
     {"split-reductions", split_reductions, "reduce large leading dimensions block by block"},
     {"fuse", fuse, "group ops into kernels"},
     {"schedule", schedule, "order kernels for low memory and few copies"},
+    {"overlap-collectives", overlap_collectives,
+     "send buckets of tensors while other work goes on"},
     {"insert-copies", insert_copies, "assign buffers, and show the copies that this needs"},
 };
 

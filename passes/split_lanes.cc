@@ -107,7 +107,7 @@ class Splitter {
       mapped.push_back(b_.full(boolean, {groups_}, 0));
       block->insertArgument(0U, b_.type(boolean), loop_.getLoc());
     }
-    for (auto [value, dim] : lanes_.dims) narrow(value, dim);
+    for (auto [value, dim] : lanes_.dims) resize_lanes(value, dim, size_);
     auto inside = mlir::OpBuilder::atBlockEnd(block);
     mlir::func::ReturnOp::create(inside, loop_.getLoc(), loop_->getResults());
     function.setType(b_.getFunctionType(block->getArgumentTypes(), loop_->getResultTypes()));
@@ -157,30 +157,6 @@ class Splitter {
       use->set(inside);
     }
     return operands;
-  }
-
-  void narrow(Value value, int dim) {
-    if (dim == kAllLanes) return;
-    value.setType(group_type(value, dim));
-    Operation* op = value.getDefiningOp();
-    const auto resized = [&](ir::DimsRef sizes, int64_t d) {
-      Dims changed(sizes);
-      changed[d] = size_;
-      return changed;
-    };
-    if (auto slice = dyn_cast_if_present<SliceOp>(op)) {
-      slice.setLimitIndices(resized(slice.getLimitIndices(), dim));
-    } else if (auto dynamic = dyn_cast_if_present<DynamicSliceOp>(op)) {
-      dynamic.setSliceSizes(resized(dynamic.getSliceSizes(), dim));
-    } else if (auto gather = dyn_cast_if_present<GatherOp>(op)) {
-      const auto numbers = gather.getDimensionNumbers();
-      const ir::Dims sliced =
-          ir::other_dims(gather.getSliceSizes().size(), numbers.getCollapsedSliceDims(),
-                         numbers.getOperandBatchingDims());
-      for (auto [from, to] : llvm::zip(sliced, numbers.getOffsetDims())) {
-        if (to == dim) gather.setSliceSizes(resized(gather.getSliceSizes(), from));
-      }
-    }
   }
 
   WhileOp loop_;

@@ -1,3 +1,9 @@
 weft_library(runtime
   PUBLIC ${WEFT_ABSEIL} Threads::Threads
   PRIVATE nlohmann_json::nlohmann_json ZLIB::ZLIB ${CMAKE_DL_LIBS})
+
+# Only its header: the library is loaded by the processes that mpirun starts.
+file(GLOB mpi_folders /usr/lib/*/openmpi/include)
+find_path(WEFT_OPEN_MPI_INCLUDE_DIR mpi.h HINTS ${mpi_folders} REQUIRED)
+set_source_files_properties(distributed/mpi.cc PROPERTIES
+  COMPILE_OPTIONS "-isystem;${WEFT_OPEN_MPI_INCLUDE_DIR}")

@@ -4,6 +4,8 @@
 #include <mutex>
 
 #include "weft/runtime/cpu_features.h"
+#include "weft/runtime/distributed/communicator.h"
+#include "weft/runtime/distributed/threads.h"
 #include "weft/runtime/float_mode.h"
 #include "weft/runtime/imports.h"
 #include "weft/runtime/library_matmul.h"
@@ -35,6 +37,8 @@ class CpuExecutable final : public LoadedProgram, public HostCallable {
   CpuExecutable(Program program, const Options& options)
       : LoadedProgram(std::move(program)),
         pool_(ThreadPool::shared(options.threads)),
+        options_(options),
+        communicates_(communicates(program_.steps)),
         guarded_(options.guard_buffers),
         as_graph_(options.thunk_dag && options.runtime == "thunk"),
         settings_(profiler::describe_settings(options)) {}
@@ -86,6 +90,12 @@ class CpuExecutable final : public LoadedProgram, public HostCallable {
   absl::Status execute(const Workspace& workspace) const {
     Call call{workspace.slots.data(), workspace.scratch, program_.scratch_bytes, &pool_,
               thunks_.by_step.data()};
+    if (const int device = pool_.size() > 1 ? device_of_thread() : 0; device > 0) {
+      call.pool = &ThreadPool::shared(pool_.size(), device);
+    }
+    if (communicates_) {
+      WEFT_ASSIGN_OR_RETURN(call.communicator, Communicator::current(options_));
+    }
     if (profiler::is_on()) {
       execute_timed(call);
     } else if (entry_ != nullptr) {
@@ -93,7 +103,7 @@ class CpuExecutable final : public LoadedProgram, public HostCallable {
     } else {
       thunks_.root->execute(call);
     }
-    return std::move(call.status);
+    return communicates_ ? call.communicator->finish(call.status) : std::move(call.status);
   }
 
   // Native control flow calls kernels directly, so a profiled call is interpreted instead.
@@ -167,7 +177,8 @@ class CpuExecutable final : public LoadedProgram, public HostCallable {
 
   const Program& program_ = program();
   ThreadPool& pool_;
-  const bool guarded_, as_graph_;
+  const Options options_;
+  const bool communicates_, guarded_, as_graph_;
   const std::string settings_;
   ObjectCode code_;
   ThunkTree thunks_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "weft/runtime/cpu_executable.h"
+#include "weft/runtime/distributed/partitioned.h"
 #include "weft/runtime/flags.h"
 #include "weft/runtime/gpu/executable.h"
 #include "weft/runtime/plugins.h"
@@ -24,6 +25,13 @@ absl::Status check_names(const StoredEntry& entry, const Signature& signature) {
   return invalid("the compiled program is damaged: its names do not match its arguments");
 }
 
+absl::StatusOr<std::shared_ptr<Executable>> load_on_one_device(Program program,
+                                                               const Options& options) {
+  if (gpu::is_gpu_runtime(options.runtime))
+    return gpu::load_executable(std::move(program), options);
+  return load_cpu_executable(std::move(program), options);
+}
+
 absl::StatusOr<LoadedEntry> load_or_recompile(StoredEntry& entry, Options options) {
   absl::StatusOr<std::shared_ptr<Executable>> loaded =
       entry.program ? load_executable(*std::exchange(entry.program, {}), options)
@@ -42,15 +50,15 @@ absl::StatusOr<LoadedEntry> load_or_recompile(StoredEntry& entry, Options option
 }  // namespace
 
 const Program* program_of(const Executable& executable) {
-  const auto* loaded = dynamic_cast<const LoadedProgram*>(&executable);
+  const auto* loaded = dynamic_cast<const LoadedProgram*>(&one_share_of(executable));
   return loaded != nullptr ? &loaded->program() : nullptr;
 }
 
 absl::StatusOr<std::shared_ptr<Executable>> load_executable(Program program,
                                                             const Options& options) {
-  if (gpu::is_gpu_runtime(options.runtime))
-    return gpu::load_executable(std::move(program), options);
-  return load_cpu_executable(std::move(program), options);
+  if (program.partition.devices == 0) return load_on_one_device(std::move(program), options);
+  return load_partitioned(program.partition, options,
+                          [&](const Options& own) { return load_on_one_device(program, own); });
 }
 
 bool shapes_code(const std::string& flag_name) {

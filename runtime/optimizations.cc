@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 
+#include "weft/runtime/distributed/threads.h"
 #include "weft/runtime/flags.h"
 #include "weft/runtime/status.h"
 
@@ -31,6 +32,9 @@ bool is_enabled(const Options& options, Optimization optimization) {
 }
 
 absl::Status validate_options(const Options& options) {
+  if (options.devices < 1 || options.devices > kMaxThreadRanks) {
+    return invalid("--devices takes 1 to ", kMaxThreadRanks, ", not ", options.devices);
+  }
   for (const std::string& name : disabled_in(options)) {
     WEFT_RETURN_IF_ERROR(expect_one_of(
         "disable", name, {std::begin(Optimization::kNames), std::end(Optimization::kNames)}));

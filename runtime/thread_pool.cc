@@ -1,6 +1,5 @@
 #include "weft/runtime/thread_pool.h"
 
-#include <immintrin.h>
 #include <sched.h>
 
 #include <algorithm>
@@ -9,6 +8,7 @@
 #include <mutex>
 
 #include "weft/runtime/float_mode.h"
+#include "weft/runtime/spin.h"
 
 namespace weft {
 namespace {
@@ -16,32 +16,19 @@ namespace {
 // Enough to even out a thread that the system has slowed, and few enough to keep claims cheap.
 constexpr int kMaxChunksPerShare = 8;
 constexpr int kMaxThreads = 1024;
-// Bridges the serial kernels within a step, and the host's work between two steps.
-constexpr auto kSpinTime = std::chrono::microseconds(500);
 
-// Waits for `done` without sleeping. After a few microseconds it starts to offer the core to
-// others, in case the thread that it waits for has none.
-template <typename Done>
-bool spin_until(Done done, std::chrono::nanoseconds limit) {
-  const auto spin = [&] {
-    for (int i = 0; i < 256; ++i, _mm_pause()) {
-      if (done()) return true;
-    }
-    return false;
-  };
-  if (spin()) return true;
-  for (const auto start = std::chrono::steady_clock::now(); !spin(); std::this_thread::yield()) {
-    if (std::chrono::steady_clock::now() - start > limit) return false;
-  }
-  return true;
-}
+std::atomic<int> core_limit = CPU_SETSIZE;
 
 }  // namespace
 
 int available_cores() {
   cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+  return sched_getaffinity(0, sizeof cores, &cores) == 0
+             ? std::min<int>(CPU_COUNT(&cores), core_limit)
+             : 1;
 }
+
+void limit_cores(int cores) { core_limit = cores; }
 
 ThreadPool::ThreadPool(int threads) : size_(threads), shares_(new Share[threads]) {
   for (int thread = 1; thread < threads; ++thread) {
@@ -56,13 +43,13 @@ ThreadPool::~ThreadPool() {
   for (std::thread& worker : workers_) worker.join();
 }
 
-ThreadPool& ThreadPool::shared(int threads) {
+ThreadPool& ThreadPool::shared(int threads, int device) {
   static std::mutex mutex;
   // Never destroyed: a static object's destructor may still run a program.
-  static auto& pools = *new std::map<int, ThreadPool>;
+  static auto& pools = *new std::map<std::pair<int, int>, ThreadPool>;
   threads = std::min(threads > 0 ? threads : available_cores(), kMaxThreads);
   const std::lock_guard lock(mutex);
-  return pools.try_emplace(threads, threads).first->second;
+  return pools.try_emplace({threads, device}, threads).first->second;
 }
 
 void ThreadPool::run(int64_t tasks, Job job) {

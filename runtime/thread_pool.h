@@ -13,8 +13,9 @@
 
 namespace weft {
 
-// The cores that this process may run on.
+// The cores that this process may run on, or its part of those that it shares with other ranks.
 int available_cores();
+void limit_cores(int cores);
 
 // Shares a range of tasks between the calling thread and some workers. Workers spin briefly after a
 // job, because the next kernel is microseconds away, and then sleep.
@@ -26,8 +27,8 @@ class ThreadPool {
   explicit ThreadPool(int threads);
   ~ThreadPool();
 
-  // The process's pool of this size; 0 is one thread for each core.
-  static ThreadPool& shared(int threads);
+  // The process's pool of this size for one of its devices; 0 is one thread for each core.
+  static ThreadPool& shared(int threads, int device = 0);
 
   int size() const { return size_; }
 

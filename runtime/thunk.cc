@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "weft/runtime/distributed/communicator.h"
 #include "weft/runtime/plugins.h"
 #include "weft/runtime/print.h"
 #include "weft/runtime/profiler.h"
@@ -157,6 +158,23 @@ class PrintThunk final : public Thunk {
   const Step& step_;
 };
 
+class CollectiveThunk final : public Thunk {
+ public:
+  explicit CollectiveThunk(const Step& step) : step_(step) {}
+
+  bool execute(Call& call) const override {
+    void* const* slots = call.slots + step_.first_slot;
+    call.status = step_.kind == Step::Kind::await
+                      ? call.communicator->await(step_.collective.in_flight)
+                      : call.communicator->start(
+                            {step_.collective, step_.types, slots, slots + step_.read_slots});
+    return call.status.ok();
+  }
+
+ private:
+  const Step& step_;
+};
+
 class TimedThunk final : public Thunk {
  public:
   TimedThunk(ThunkPointer thunk, size_t number) : thunk_(std::move(thunk)), number_(number) {}
@@ -238,6 +256,8 @@ class ThunkFactory {
         return std::make_unique<PrintThunk>(step);
       case Step::Kind::collective:
       case Step::Kind::await:
+        if (!is_well_formed(step, program_)) break;
+        return std::make_unique<CollectiveThunk>(step);
       case Step::Kind::matmul:
         break;
     }

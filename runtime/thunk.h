@@ -15,6 +15,7 @@
 
 namespace weft {
 
+class Communicator;
 class Thunk;
 struct StepTimes;
 
@@ -30,6 +31,7 @@ struct Call {
   const Thunk* const* thunks;  // By the number of their step.
   StepTimes* times;            // Likewise, for thunks that are timed.
   absl::Status status;
+  Communicator* communicator;  // Null unless the program has collectives.
 };
 
 class Thunk {

@@ -6,6 +6,8 @@
 
 #include "absl/container/inlined_vector.h"
 
+#include "weft/runtime/distributed/algorithms.h"
+
 namespace weft {
 namespace {
 
@@ -36,7 +38,8 @@ void collect_accesses(const Program& program, const Step& step, std::vector<Acce
       accesses.push_back({-2 - place, -1 - place, writes});
     }
   }
-  if (step.kind == Step::Kind::print || step.kind == Step::Kind::check) {
+  if (step.kind == Step::Kind::print || step.kind == Step::Kind::check ||
+      communicates({&step, 1})) {
     accesses.push_back(effects(/*writes=*/true));
   }
   // A check may be all that keeps a loop from running for ever.
@@ -92,7 +95,8 @@ class ThunkGraph final : public Thunk {
       const int index = nodes_.size();
       const Step& step = steps[index];
       const bool is_heavy = !step.bodies.empty() || step.info.bytes >= kBytesWorthSharing;
-      nodes_.push_back({std::move(thunks[index]), is_heavy && !uses_threads(step)});
+      nodes_.push_back(
+          {std::move(thunks[index]), is_heavy && !uses_threads(step) && !communicates({&step, 1})});
       dependencies_.push_back(waits_for.size());
       if (waits_for.empty()) sources_.push_back(index);
       for (int earlier : waits_for) nodes_[earlier].successors.push_back(index);

@@ -13,7 +13,9 @@
 #include "weft/ir/context.h"
 #include "weft/ir/parse.h"
 #include "weft/ir/types.h"
+#include "weft/passes/distribute/distribute.h"
 #include "weft/passes/passes.h"
+#include "weft/runtime/distributed/partitioned.h"
 #include "weft/runtime/file.h"
 #include "weft/runtime/flags.h"
 #include "weft/runtime/load.h"
@@ -164,7 +166,8 @@ absl::StatusOr<Signature> ProgramFile::signature() const {
   if (was_cached()) return contents_->cached->signature();
   const absl::StatusOr<mlir::func::FuncOp> main = ir::main_function(*contents_->module);
   if (!main.ok()) return in_file(contents_->path, main.status());
-  return ir::signature_of(*main);
+  WEFT_ASSIGN_OR_RETURN(const Partition partition, partition_of(*main));
+  return whole_signature(ir::signature_of(*main), partition);
 }
 
 absl::StatusOr<std::vector<Array>> ProgramFile::arguments(const std::string& inputs,

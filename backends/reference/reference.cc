@@ -6,6 +6,7 @@
 
 #include "weft/backends/reference/elements.h"
 #include "weft/backends/reference/steps.h"
+#include "weft/ir/collective_ops.h"
 #include "weft/ir/custom_call_ops.h"
 #include "weft/ir/kernel_ops.h"
 #include "weft/ir/location.h"
@@ -13,6 +14,7 @@
 #include "weft/ir/parse.h"
 #include "weft/ir/transform_ops.h"
 #include "weft/ir/types.h"
+#include "weft/runtime/distributed/communicator.h"
 #include "weft/runtime/plugins.h"
 #include "weft/runtime/print.h"
 #include "weft/runtime/status.h"
@@ -152,6 +154,20 @@ absl::StatusOr<Kernel> custom_kernel(stablehlo::CustomCallOp op) {
   };
 }
 
+Kernel collective_kernel(ir::CollectiveOp op, const Options& options) {
+  return [collective = op.describe(), options](const Call& call) -> absl::Status {
+    std::vector<ArrayType> types;
+    std::vector<void*> inputs, results;
+    for (Slot slot : call.step.inputs) {
+      types.push_back(call.frame[slot].type());
+      inputs.push_back(call.frame[slot].data());
+    }
+    for (Slot slot : call.step.outputs) results.push_back(call.frame[slot].data());
+    WEFT_ASSIGN_OR_RETURN(Communicator * ranks, Communicator::current(options));
+    return ranks->finish(ranks->start({collective, types, inputs.data(), results.data()}));
+  };
+}
+
 Kernel control_kernel(mlir::Operation* op) {
   using namespace stablehlo;
   return llvm::TypeSwitch<mlir::Operation*, Kernel>(op)
@@ -185,8 +201,9 @@ absl::StatusOr<Kernel> constant_kernel(mlir::DenseElementsAttr value) {
 
 class Translator {
  public:
-  Translator(mlir::ModuleOp module, const std::function<Watcher(mlir::Operation*)>& watch)
-      : functions_(module), watch_(watch) {}
+  Translator(mlir::ModuleOp module, const std::function<Watcher(mlir::Operation*)>& watch,
+             const Options& options)
+      : functions_(module), watch_(watch), options_(options) {}
 
   std::vector<ArrayType> take_slot_types() { return std::move(types_); }
 
@@ -213,6 +230,8 @@ class Translator {
       WEFT_ASSIGN_OR_RETURN(step.kernel, constant_kernel(constant.getValue()));
     } else if (auto custom = llvm::dyn_cast<stablehlo::CustomCallOp>(op)) {
       WEFT_ASSIGN_OR_RETURN(step.kernel, custom_kernel(custom));
+    } else if (auto collective = llvm::dyn_cast<ir::CollectiveOp>(op)) {
+      step.kernel = collective_kernel(collective, options_);
     }
     for (auto* make : {elementwise_kernel, movement_kernel, reduction_kernel, random_bits_kernel}) {
       if (!step.kernel) step.kernel = make(op);
@@ -253,6 +272,7 @@ class Translator {
 
   mlir::SymbolTable functions_;
   const std::function<Watcher(mlir::Operation*)>& watch_;
+  const Options& options_;
   llvm::DenseMap<mlir::Region*, std::shared_ptr<const Routine>> routines_;
   llvm::DenseMap<mlir::Value, Slot> slots_;
   std::vector<ArrayType> types_;
@@ -285,18 +305,19 @@ class ReferenceExecutable : public Executable {
 };
 
 class ReferenceBackend : public Backend {
-  absl::StatusOr<std::shared_ptr<Executable>> compile(mlir::ModuleOp module, const Options&,
+  absl::StatusOr<std::shared_ptr<Executable>> compile(mlir::ModuleOp module, const Options& options,
                                                       Dump&) const override {
-    return reference::compile(module);
+    return reference::compile(module, nullptr, options);
   }
 };
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Executable>> compile(
-    mlir::ModuleOp module, const std::function<Watcher(mlir::Operation*)>& watch) {
+    mlir::ModuleOp module, const std::function<Watcher(mlir::Operation*)>& watch,
+    const Options& options) {
   WEFT_ASSIGN_OR_RETURN(mlir::func::FuncOp main, ir::main_function(module));
-  Translator translator(module, watch);
+  Translator translator(module, watch, options);
   WEFT_ASSIGN_OR_RETURN(auto routine, translator.translate(main.getBody()));
   return std::make_unique<ReferenceExecutable>(ir::signature_of(main), std::move(routine),
                                                translator.take_slot_types());

@@ -22,7 +22,8 @@ using Watcher =
 
 // Takes a verified module, and keeps nothing of it. `watch` gives an op's watcher, or null.
 absl::StatusOr<std::unique_ptr<Executable>> compile(
-    mlir::ModuleOp module, const std::function<Watcher(mlir::Operation*)>& watch = nullptr);
+    mlir::ModuleOp module, const std::function<Watcher(mlir::Operation*)>& watch = nullptr,
+    const Options& options = {});
 
 std::unique_ptr<Backend> make_backend();
 

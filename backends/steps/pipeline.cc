@@ -4,6 +4,7 @@
 
 #include "weft/backends/steps/launch_graph.h"
 #include "weft/ir/parse.h"
+#include "weft/passes/distribute/distribute.h"
 #include "weft/passes/passes.h"
 #include "weft/runtime/status.h"
 #include "weft/runtime/thread_pool.h"
@@ -75,6 +76,9 @@ absl::Status optimize_graph(mlir::ModuleOp module, const Options& options, Dump&
 absl::StatusOr<KernelSchedule> schedule_kernels(mlir::ModuleOp module, const Options& options,
                                                 Dump& dump) {
   WEFT_RETURN_IF_ERROR(run_passes(module, kKernelPasses, options, &dump));
+  if (has_collectives(module)) {
+    WEFT_RETURN_IF_ERROR(run_passes(module, {{"overlap-collectives"}}, options, &dump));
+  }
   WEFT_ASSIGN_OR_RETURN(const mlir::func::FuncOp main, ir::main_function(module));
   return KernelSchedule{main, plan_buffers(main, options)};
 }

@@ -4,9 +4,11 @@
 
 #include "weft/backends/emit/element_emitter.h"
 #include "weft/backends/steps/kernel_info.h"
+#include "weft/ir/collective_ops.h"
 #include "weft/ir/custom_call_ops.h"
 #include "weft/ir/diagnostics.h"
 #include "weft/ir/transform_ops.h"
+#include "weft/passes/distribute/distribute.h"
 #include "weft/passes/loop_notes.h"
 #include "weft/runtime/status.h"
 
@@ -36,18 +38,17 @@ bool are_equal_kernels(ir::FusionOp a, ir::FusionOp b) {
 
 void describe(const Program& program, const std::vector<Step>& steps, const std::string& indent,
               std::string& text) {
-  static constexpr const char* kKinds[] = {"kernel", "copy",  "while", "case",
-                                           "print",  "check", "matmul"};
+  static constexpr const char* kKinds[] = {"kernel", "copy",   "while",      "case", "print",
+                                           "check",  "matmul", "collective", "await"};
   for (const Step& step : steps) {
     const auto buffers = [&](int first, int count) {
       return absl::StrJoin(llvm::ArrayRef(program.slots).slice(step.first_slot + first, count), " ",
                            [](std::string* out, int id) { absl::StrAppend(out, "b", id); });
     };
-    absl::StrAppend(&text, indent,
-                    step.kind == Step::Kind::kernel || step.kind == Step::Kind::custom
-                        ? step.text
-                        : kKinds[static_cast<int>(step.kind)],
-                    " (", buffers(0, step.read_slots), ")");
+    const bool is_named = step.kind == Step::Kind::kernel || step.kind == Step::Kind::collective ||
+                          step.kind == Step::Kind::custom;
+    absl::StrAppend(&text, indent, is_named ? step.text : kKinds[static_cast<int>(step.kind)], " (",
+                    buffers(0, step.read_slots), ")");
     if (step.written_slots > 0) {
       absl::StrAppendFormat(&text, " -> (%s)  %s, %d tasks  %s",
                             buffers(step.read_slots, step.written_slots), step.info.result,
@@ -70,6 +71,7 @@ absl::StatusOr<ProgramOutline> StepBuilder::build() {
     if (plans_.contains(each)) WEFT_RETURN_IF_ERROR(diagnostics.status(verify_and_count(each)));
   }
   program_.signature = buffers_.signature;
+  WEFT_ASSIGN_OR_RETURN(program_.partition, partition_of(main_));
   program_.buffers = buffers_.buffers;
   program_.arena_bytes = buffers_.arena_bytes;
   for (mlir::DenseElementsAttr constant : buffers_.constants) {
@@ -93,7 +95,8 @@ mlir::LogicalResult StepBuilder::verify_and_count(mlir::func::FuncOp function) {
                                                             : mlir::WalkResult::skip();
         }
         if (isa<WhileOp, CaseOp, CustomCallOp, ReturnOp, mlir::func::ReturnOp, ConstantOp,
-                ReshapeOp, ir::CopyOp, ir::EmptyOp, ir::LanesOp, ir::PrintOp, ir::CheckOp>(op)) {
+                ReshapeOp, ir::CopyOp, ir::EmptyOp, ir::LanesOp, ir::PrintOp, ir::CheckOp,
+                ir::CollectiveOp, ir::AwaitOp>(op)) {
           return mlir::WalkResult::advance();
         }
         return op->emitOpError("cannot be compiled");
@@ -118,6 +121,8 @@ std::vector<Step> StepBuilder::steps_of(mlir::Region& region) {
       steps.push_back(lanes_step(lanes));
     } else if (auto custom = dyn_cast<stablehlo::CustomCallOp>(op)) {
       steps.push_back(custom_step(custom, custom.getCallTargetName()));
+    } else if (isa<ir::CollectiveOp, ir::AwaitOp>(op)) {
+      steps.push_back(collective_step(&op));
     } else if (auto print = dyn_cast<ir::PrintOp>(op)) {
       steps.push_back(message_step(Step::Kind::print, print, print.getFormat(), print.getInputs()));
     } else if (auto check = dyn_cast<ir::CheckOp>(op)) {
@@ -158,6 +163,24 @@ Step StepBuilder::custom_step(Operation* op, llvm::StringRef kernel) {
   for (Value value : op->getResults()) step.types.push_back(ir::array_type_of(value));
   step.info = info_of(op, step.text);
   ++program_.stats.kernels;
+  return step;
+}
+
+Step StepBuilder::collective_step(Operation* op) {
+  if (auto await = dyn_cast<ir::AwaitOp>(op)) {
+    Step step = make_step(Step::Kind::await, {}, await.getInputs());
+    step.collective.in_flight = await.getInFlight();
+    step.info.name = "await";
+    return step;
+  }
+  auto collective = cast<ir::CollectiveOp>(op);
+  Step step = make_step(Step::Kind::collective, op->getOperands(), op->getResults());
+  step.collective = collective.describe();
+  step.text = step.collective.name();
+  step.info = info_of(op, step.text);
+  for (Value input : op->getOperands()) step.types.push_back(ir::array_type_of(input));
+  program_.stats.collectives += op->getNumOperands() > 0;
+  program_.stats.collective_bytes += collective.bytes();
   return step;
 }
 

@@ -71,6 +71,7 @@ class StepBuilder {
   Step message_step(Step::Kind kind, mlir::Operation* op, llvm::StringRef text,
                     mlir::ValueRange shown);
   Step custom_step(mlir::Operation* op, llvm::StringRef kernel);
+  Step collective_step(mlir::Operation* op);
   Step control_step(Step::Kind kind, mlir::Value selector, mlir::Operation* op);
   std::vector<Step> steps_of(mlir::Region& region);
 

@@ -46,6 +46,7 @@ std::shared_ptr<const CompiledGraph> compile_op(const Tensors& operands, TensorF
   for (const Tensor& operand : operands) {
     parameters.push_back(parameter_for(operand));
     parameters.back().number = TensorImpl::of(operand).number;
+    parameters.back().sharded_axis = -1;
   }
   Options options = default_options();
   profiler::start_if_asked(options);

@@ -118,8 +118,8 @@ void remove_weft_ops(mlir::ModuleOp module) {
 
 }  // namespace
 
-Graph::Graph(std::span<const Parameter> parameters, TensorFunction function)
-    : trace_(std::make_unique<Trace>(parameters, function)) {}
+Graph::Graph(std::span<const Parameter> parameters, TensorFunction function, int devices)
+    : trace_(std::make_unique<Trace>(parameters, function, devices)) {}
 
 Graph::~Graph() = default;
 

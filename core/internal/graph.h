@@ -14,6 +14,7 @@ struct Parameter {
   bool weak = false;
   bool donated = false;
   std::optional<Number> number;  // Only to check that it fits where it is converted.
+  int sharded_axis = -1;
 };
 
 // Describes a tensor; throws if it has escaped from a trace.
@@ -51,8 +52,9 @@ class Trace;
 
 class Graph {
  public:
-  // Starts a trace of its own, whatever this thread was doing.
-  Graph(std::span<const Parameter> parameters, TensorFunction function);
+  // Starts a trace of its own, whatever this thread was doing. `devices` is the --devices that it
+  // will be compiled with; 0 is that of the default options.
+  Graph(std::span<const Parameter> parameters, TensorFunction function, int devices = 0);
   ~Graph();
 
   CompiledGraph compile(const Options& options) &&;

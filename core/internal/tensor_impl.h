@@ -24,6 +24,7 @@ struct TensorImpl {
   // The C++ number that it stands for. A literal enters a trace as a constant, not as an operand.
   std::optional<Number> number;
   bool literal = false;
+  int sharded_axis = -1;  // As shard() asked outside a trace.
 
   const ArrayType& type() const { return traced ? traced->type : array.type(); }
 

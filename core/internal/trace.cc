@@ -5,9 +5,11 @@
 #include "llvm/Support/SaveAndRestore.h"
 
 #include "weft/core/internal/primitives.h"
+#include "weft/core/parallel.h"
 #include "weft/core/scope.h"
 #include "weft/ir/context.h"
 #include "weft/ir/location.h"
+#include "weft/ir/sharding_ops.h"
 
 namespace weft {
 namespace {
@@ -57,10 +59,17 @@ void check_not_escaped(const Tensor& tensor) {
        "storing it outside.");
 }
 
-Parameter parameter_for(const Tensor& tensor) { return {type_of(tensor), tensor.is_weak()}; }
+Parameter parameter_for(const Tensor& tensor) {
+  return {type_of(tensor),
+          tensor.is_weak(),
+          /*donated=*/false,
+          {},
+          TensorImpl::of(tensor).sharded_axis};
+}
 
-Trace::Trace(std::span<const Parameter> parameters, TensorFunction function)
-    : context_(ir::make_context()),
+Trace::Trace(std::span<const Parameter> parameters, TensorFunction function, int devices)
+    : devices_(devices),
+      context_(ir::make_context()),
       module_(mlir::ModuleOp::create(mlir::UnknownLoc::get(context_.get()))),
       builder_(module_->getLoc(), module_->getBodyRegion()) {
   const llvm::SaveAndRestore active(current_trace, this);
@@ -72,8 +81,8 @@ Trace::Trace(std::span<const Parameter> parameters, TensorFunction function)
   Tensors arguments;
   for (const Parameter& parameter : parameters) {
     const mlir::Type type = ir::tensor_type(context_.get(), parameter.type);
-    TensorImpl impl =
-        TensorImpl::of(wrap(entry->addArgument(type, main_.getLoc()), parameter.weak));
+    const mlir::Value argument = entry->addArgument(type, main_.getLoc());
+    TensorImpl impl = TensorImpl::of(wrap(shard(argument, parameter.sharded_axis), parameter.weak));
     impl.number = parameter.number;
     arguments.push_back(TensorImpl::make(std::move(impl)));
   }
@@ -109,8 +118,17 @@ mlir::Value Trace::value_of(const Tensor& tensor) {
     argument =
         main_.front().addArgument(ir::tensor_type(context_.get(), impl.type()), builder().getLoc());
     closure_.captured.push_back(tensor);
+    const mlir::OpBuilder::InsertionGuard guard(builder_);
+    builder_.setInsertionPointToStart(&main_.front());
+    argument = shard(argument, impl.sharded_axis);
   }
   return argument;
+}
+
+mlir::Value Trace::shard(mlir::Value value, int axis) {
+  if (axis < 0) return value;
+  const int threads = devices_ > 0 ? devices_ : default_options().devices;
+  return sdy::constrain(builder(), value, threads > 1 ? threads : process_count(), axis);
 }
 
 ir::Values Trace::values_of(const Tensors& tensors) {

@@ -12,7 +12,7 @@ namespace weft::detail {
 class Trace {
  public:
   // Runs `function` with this as the thread's trace, to make @main.
-  Trace(std::span<const Parameter> parameters, TensorFunction function);
+  Trace(std::span<const Parameter> parameters, TensorFunction function, int devices);
 
   // There must be one.
   static Trace& current();
@@ -26,6 +26,9 @@ class Trace {
   llvm::SmallVector<mlir::Type> types_of(const Tensors& tensors) const;
   Tensor wrap(mlir::Value value, bool weak = false) const;
   Tensors wrap(mlir::ValueRange values) const;
+
+  // The value, split between the devices along `axis` unless that is negative.
+  mlir::Value shard(mlir::Value value, int axis);
 
   // The body of a region, whose tensors are valid only inside it.
   ir::Values in_region(mlir::ValueRange arguments, TensorFunction function);
@@ -41,6 +44,7 @@ class Trace {
  private:
   class Frame;
 
+  const int devices_;
   std::unique_ptr<mlir::MLIRContext> context_;
   ir::OwningModule module_;
   mlir::func::FuncOp main_;

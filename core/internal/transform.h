@@ -4,6 +4,7 @@
 #define WEFT_CORE_INTERNAL_TRANSFORM_H_
 
 #include "weft/core/internal/trace.h"
+#include "weft/core/vmap.h"
 
 namespace weft::detail {
 
@@ -24,6 +25,14 @@ std::optional<int64_t> common_length(const Tensors& leaves,
 // Without, and with, a first axis.
 llvm::SmallVector<mlir::Type> slice_types(const Tensors& stacks);
 llvm::SmallVector<mlir::Type> stack_types(mlir::TypeRange slices, int64_t length);
+
+// Makes the op that applies `one_slice` along the first axis of `stacks`, and stacks the results.
+using OverSlices =
+    absl::FunctionRef<Tensors(const Tensors& stacks, int64_t size, TensorFunction one_slice)>;
+// All else of vmap and pmap.
+AnyTree map_over_axis(const std::function<AnyTree(AnyTree)>& function, AnyTree arguments,
+                      const std::vector<size_t>& leaf_counts, const VmapOptions& options,
+                      OverSlices over_slices);
 
 }  // namespace weft::detail
 

@@ -2,6 +2,8 @@
 
 #include "llvm/ADT/TypeSwitch.h"
 
+#include "weft/ir/collective_ops.h"
+#include "weft/ir/sharding_ops.h"
 #include "weft/passes/batch/batcher.h"
 #include "weft/passes/index_ops.h"
 
@@ -42,6 +44,23 @@ Batched elementwise_rule(Batcher& t, Operation* op) {
 
 Batched rule(Batcher& t, OptimizationBarrierOp op) {
   return results_of(t.rebuild(op, t.copies_of(op->getOperands())));
+}
+
+Batched rule(Batcher& t, AllGatherOp op) {
+  return single(
+      all_gather(t.b, t.copy_of(op.getOperand()), group_size(op), op.getAllGatherDim() + 1));
+}
+
+Batched rule(Batcher& t, ReduceScatterOp op) {
+  auto copy = t.rebuild(op, t.copy_of(op.getOperand()));
+  copy.setScatterDimension(op.getScatterDimension() + 1);
+  return results_of(copy);
+}
+
+Batched rule(Batcher& t, sdy::ShardingConstraintOp op) {
+  const sdy::ShardingAttr sharding = op.getSharding();
+  return single(sdy::constrain(t.b, t.copy_of(op.getInput()), sharding.devices(),
+                               sharding.dim() < 0 ? -1 : sharding.dim() + 1));
 }
 
 Batched rule(Batcher& t, BroadcastInDimOp op) {
@@ -274,12 +293,14 @@ Batched rule(Batcher& t, DynamicUpdateSliceOp op) {
 std::optional<Values> apply_batch_rule(Batcher& t, Operation* op) {
   if (is_elementwise(op)) return elementwise_rule(t, op);
   return llvm::TypeSwitch<Operation*, Batched>(op)
-      .Case<BitcastConvertOp, CopyOp, ReshapeOp, StopGradientOp, WatchOp, chlo::TopKOp>(
+      .Case<AllReduceOp, BitcastConvertOp, CollectiveBroadcastOp, CollectivePermuteOp, CopyOp,
+            ReshapeOp, StopGradientOp, WatchOp, chlo::TopKOp>(
           [&](Operation*) { return on_lanes(t, op); })
-      .Case<BroadcastInDimOp, ConcatenateOp, ConvolutionOp, DotGeneralOp, DynamicSliceOp,
-            DynamicUpdateSliceOp, GatherOp, MapOp, OptimizationBarrierOp, PadOp, ReduceOp,
-            ReduceWindowOp, ReverseOp, ScatterOp, SelectAndScatterOp, SliceOp, SortOp, TransposeOp,
-            WindowsOp>([&](auto typed) { return rule(t, typed); })
+      .Case<AllGatherOp, ReduceScatterOp, sdy::ShardingConstraintOp, BroadcastInDimOp,
+            ConcatenateOp, ConvolutionOp, DotGeneralOp, DynamicSliceOp, DynamicUpdateSliceOp,
+            GatherOp, MapOp, OptimizationBarrierOp, PadOp, ReduceOp, ReduceWindowOp, ReverseOp,
+            ScatterOp, SelectAndScatterOp, SliceOp, SortOp, TransposeOp, WindowsOp>(
+          [&](auto typed) { return rule(t, typed); })
       .Default([](Operation*) { return std::nullopt; });
 }
 

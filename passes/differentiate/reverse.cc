@@ -21,6 +21,7 @@ const Rules& all_rules() {
     add_product_rules(all);
     add_reduction_rules(all);
     add_control_flow_rules(all);
+    add_collective_rules(all);
     return all;
   }();
   return rules;

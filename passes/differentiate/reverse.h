@@ -77,6 +77,7 @@ void add_indexing_rules(Rules& rules);
 void add_product_rules(Rules& rules);
 void add_reduction_rules(Rules& rules);
 void add_control_flow_rules(Rules& rules);
+void add_collective_rules(Rules& rules);
 
 }  // namespace weft::passes
 

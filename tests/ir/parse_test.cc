@@ -66,7 +66,7 @@ TEST(Parse, SaysWhatAnotherFormIsAndHowToExport) {
 
 TEST(Parse, RefusesAllThatItLacksInOneMessage) {
   EXPECT_EQ(
-      outcome(R"(sdy.mesh @mesh = <["x"=2]>
+      outcome(R"(sdy.sharding_group %a group_id=0
 func.func @main(%z: tensor<4xcomplex<f32>>, %d: tensor<?x3xf32>) {
   %0 = stablehlo.fft %z, type = FFT, length = [4] : (tensor<4xcomplex<f32>>) -> tensor<4xf8E5M2>
   %1 = "stablehlo.triangular_solve"(%a, %b) : () -> tensor<!quant.uniform<i8:f32, 0.5>>
@@ -74,10 +74,12 @@ func.func @main(%z: tensor<4xcomplex<f32>>, %d: tensor<?x3xf32>) {
   // stablehlo.cholesky %a
   return loc("jit(f)/a.b"(#loc))
 })"),
-      "p.mlir: weft does not support a sharding (sdy.mesh) on line 1; the type complex<f32> on "
+      "p.mlir: weft does not support a sharding (sdy.sharding_group) on line 1; the type "
+      "complex<f32> on "
       "lines 2, 3; a dynamic shape on line 2; stablehlo.fft on line 3; the type f8E5M2 on line "
       "3; stablehlo.triangular_solve on line 4; the type !quant.uniform on line 4; the custom "
-      "call @lapack_sgetrf on line 5; a sharding on line 5");
+      "call @lapack_sgetrf on line 5; a sharding in the form that JAX writes without Shardy "
+      "(mhlo.sharding) on line 5");
 }
 
 TEST(Parse, IgnoresWhatSaysNothingOnOneDevice) {

@@ -14,7 +14,7 @@
 #include "weft/backends/compile.h"
 #include "weft/backends/reference/reference.h"
 #include "weft/ir/context.h"
-#include "weft/ir/ops.h"
+#include "weft/ir/sharding_ops.h"
 #include "weft/passes/passes.h"
 #include "weft/runtime/file.h"
 #include "weft/runtime/flags.h"
@@ -43,6 +43,17 @@ absl::Status compare(const char* what, std::span<const Array> actual, std::span<
   return absl::OkStatus();
 }
 
+// Each argument along some dimension, so that their splits meet in every way.
+void shard_arguments(mlir::func::FuncOp main, int devices) {
+  ir::Builder b(&main.front().front());
+  for (mlir::BlockArgument x : main.getArguments()) {
+    if (ir::rank_of(x) == 0) continue;
+    const int dim = (x.getArgNumber() / 2 + main.getNumResults()) % ir::rank_of(x);
+    const mlir::Value split = sdy::constrain(b, x, devices, dim);
+    x.replaceAllUsesExcept(split, split.getDefiningOp());
+  }
+}
+
 // The program goes through text, which tests the printer and the parser too. On the reference
 // runtime it is expanded first.
 absl::Status check(const TestCase& test, std::span<const Array> wanted, const Options& options) {
@@ -51,6 +62,7 @@ absl::Status check(const TestCase& test, std::span<const Array> wanted, const Op
   if (options.runtime == "reference") {
     WEFT_RETURN_IF_ERROR(run_passes(*module, {{"expand"}}, options));
   }
+  if (options.devices > 1) shard_arguments(*ir::main_function(*module), options.devices);
   WEFT_ASSIGN_OR_RETURN(const auto executable, compile(*module, options));
   const mlir::OperandRange returned = ir::returned_by(test.main().getBody());
   const auto allowed = [&](size_t i) { return Tolerance{test.tolerances.at(returned[i])}; };

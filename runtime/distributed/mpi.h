@@ -1,0 +1,21 @@
+// Ranks as processes that mpirun started. Open MPI is loaded only by those, when they first ask.
+
+#ifndef WEFT_RUNTIME_DISTRIBUTED_MPI_H_
+#define WEFT_RUNTIME_DISTRIBUTED_MPI_H_
+
+#include "absl/status/statusor.h"
+
+namespace weft {
+
+class Communicator;
+
+// The first call waits for every other rank to make its own, for up to `timeout_seconds`. Without
+// mpirun there is one rank.
+absl::StatusOr<Communicator*> communicator_of_process(int timeout_seconds);
+
+// For a handler of SIGTERM, in which it is safe: one of several ranks says what the signal means.
+void announce_termination();
+
+}  // namespace weft
+
+#endif  // WEFT_RUNTIME_DISTRIBUTED_MPI_H_

@@ -1,0 +1,181 @@
+#include "weft/runtime/distributed/threads.h"
+
+#include <algorithm>
+#include <map>
+#include <system_error>
+
+#include "weft/runtime/distributed/communicator.h"
+#include "weft/runtime/memory.h"
+#include "weft/runtime/spin.h"
+#include "weft/runtime/status.h"
+
+namespace weft {
+namespace {
+
+thread_local Communicator* own_communicator = nullptr;
+
+uint32_t wait_for_change(const std::atomic<uint32_t>& word, uint32_t seen) {
+  if (!spin_until([&] { return word != seen; }, kSpinTime)) word.wait(seen);
+  return word;
+}
+
+// Where the threads put up what they send.
+class Meeting {
+ public:
+  struct alignas(kAlignment) Post {
+    Greeting greeting;
+    std::span<const Message> sends;
+  };
+
+  explicit Meeting(int size) : posts(size) {}
+
+  void reset() { arrived_ = state_ = 0; }
+
+  // A barrier. It fails if a thread will never come.
+  absl::Status wait_for_all(int rank) {
+    const uint32_t before = state_;
+    if (!(before & kSomeoneLeft) && ++arrived_ == posts.size()) {
+      arrived_ = 0;
+      state_ += kRound;
+      state_.notify_all();
+      return absl::OkStatus();
+    }
+    const uint32_t after = before & kSomeoneLeft ? before : wait_for_change(state_, before);
+    if (after / kRound != before / kRound) return absl::OkStatus();
+    const std::lock_guard lock(mutex_);
+    return Greeting().expect_same(farewell_, rank, first_to_leave_);
+  }
+
+  void leave(int rank, std::string_view reason) {
+    const std::lock_guard lock(mutex_);
+    if (state_ & kSomeoneLeft) return;
+    first_to_leave_ = rank;
+    farewell_ = Greeting::farewell(reason);
+    state_ |= kSomeoneLeft;
+    state_.notify_all();
+  }
+
+  std::vector<Post> posts;
+
+ private:
+  static constexpr uint32_t kSomeoneLeft = 1, kRound = 2;
+
+  alignas(kAlignment) std::atomic<uint32_t> arrived_ = 0;
+  alignas(kAlignment) std::atomic<uint32_t> state_ = 0;
+  std::mutex mutex_;
+  int first_to_leave_ = 0;
+  Greeting farewell_;
+};
+
+class ThreadTransport final : public Transport {
+ public:
+  ThreadTransport(Meeting& meeting, int rank)
+      : Transport(rank, meeting.posts.size()), meeting_(meeting) {}
+
+  absl::Status exchange(const Greeting* greeting, std::span<const Message> sends,
+                        std::span<const Message> receives) override {
+    if (greeting != nullptr) meeting_.posts[rank].greeting = *greeting;
+    meeting_.posts[rank].sends = sends;
+    WEFT_RETURN_IF_ERROR(meeting_.wait_for_all(rank));
+    // If any two differ then all see a difference, so none reads from one that has returned.
+    for (int other = 0; other < size && greeting != nullptr; ++other) {
+      WEFT_RETURN_IF_ERROR(greeting->expect_same(meeting_.posts[other].greeting, rank, other));
+    }
+    for (int other = 0; other < size; ++other) {
+      for (size_t i = 0; i < receives[other].size(); ++i) {
+        std::ranges::copy(meeting_.posts[other].sends[rank][i], receives[other][i].begin());
+      }
+    }
+    return meeting_.wait_for_all(rank);
+  }
+
+  void leave(std::string_view reason) override { meeting_.leave(rank, reason); }
+
+ private:
+  Meeting& meeting_;
+};
+
+}  // namespace
+
+// Its threads stay for the next call, which in a loop is microseconds away.
+class ThreadTeam {
+ public:
+  using Work = absl::FunctionRef<absl::Status(Communicator&)>;
+
+  explicit ThreadTeam(int size) : meeting_(size), outcomes_(size) {
+    for (int rank = 0; rank < size; ++rank) {
+      Communicator& added = ranks_.emplace_back(std::make_unique<ThreadTransport>(meeting_, rank));
+      added.local_rank = rank;
+    }
+  }
+
+  absl::Status run(Work work) {
+    try {
+      for (; threads_ < ranks_.size(); ++threads_) {
+        std::thread(&ThreadTeam::serve, this, threads_, launches_.load()).detach();
+      }
+    } catch (const std::system_error& error) {
+      return invalid("cannot start a thread for each of ", ranks_.size(),
+                     " devices: ", error.what());
+    }
+    meeting_.reset();
+    work_ = &work;
+    running_ = ranks_.size() - 1;
+    ++launches_;
+    launches_.notify_all();
+    play(0);
+    for (uint32_t left = running_; left > 0;) left = wait_for_change(running_, left);
+    // Those that were aborted only followed another.
+    return *std::ranges::max_element(outcomes_, {}, [](const absl::Status& outcome) {
+      return !outcome.ok() + (!outcome.ok() && !absl::IsAborted(outcome));
+    });
+  }
+
+ private:
+  void serve(int rank, uint32_t seen) {
+    while (true) {
+      seen = wait_for_change(launches_, seen);
+      play(rank);
+      if (--running_ == 0) running_.notify_all();
+    }
+  }
+
+  void play(int rank) {
+    Communicator& own = ranks_[rank];
+    own.failure_ = absl::OkStatus();
+    Communicator* const outer = std::exchange(own_communicator, &own);
+    outcomes_[rank] = own.finish((*work_)(own));
+    own_communicator = outer;
+    meeting_.leave(rank, "has ended without reaching this collective");
+  }
+
+  Meeting meeting_;
+  std::deque<Communicator> ranks_;
+  std::vector<absl::Status> outcomes_;
+  size_t threads_ = 1;
+  const Work* work_ = nullptr;
+  alignas(kAlignment) std::atomic<uint32_t> launches_ = 0;
+  alignas(kAlignment) std::atomic<uint32_t> running_ = 0;
+};
+
+absl::Status run_on_threads(int count, absl::FunctionRef<absl::Status(Communicator&)> work) {
+  if (count < 1 || count > kMaxThreadRanks) {
+    return invalid("a process can have from 1 to ", kMaxThreadRanks, " devices, not ", count);
+  }
+  static std::mutex mutex;
+  static auto& idle = *new std::multimap<int, ThreadTeam*>;  // Their threads never end.
+  std::unique_lock lock(mutex);
+  auto team = idle.extract(count);
+  if (team.empty()) team = idle.extract(idle.emplace(count, new ThreadTeam(count)));
+  lock.unlock();
+  absl::Status status = team.mapped()->run(work);
+  lock.lock();
+  idle.insert(std::move(team));
+  return status;
+}
+
+Communicator* communicator_of_thread() { return own_communicator; }
+
+int device_of_thread() { return own_communicator != nullptr ? own_communicator->rank() : 0; }
+
+}  // namespace weft
