@@ -4,8 +4,11 @@
 
 #include "absl/strings/str_format.h"
 
+#include "weft/core/parallel.h"
 #include "weft/models/internal/json.h"
+#include "weft/runtime/thread_pool.h"
 #include "weft/tools/command.h"
+#include "weft/tools/train/ranks.h"
 #include "weft/tools/train/trainer.h"
 
 namespace weft {
@@ -25,15 +28,19 @@ Json as_json(const train::Outcome& outcome, const train::Recipe& recipe, const O
           {"median_step_ms", trained ? Json(median_step_ms(outcome.step_seconds)) : Json()},
           {"first_loss", trained ? Json(outcome.losses.front()) : Json()},
           {"last_loss", trained ? Json(outcome.losses.back()) : Json()},
-          {"ranks", 1},
+          {"ranks", process_count()},
           {"steps", outcome.step},
           {"data_wait_ms", 1e3 * outcome.waiting_seconds},
+          {"rank_wait_ms", 1e3 * outcome.ranks_seconds},
           {"held_out_loss", evaluated ? Json(outcome.held_out.loss) : Json()},
           {"held_out_accuracy", evaluated ? Json(outcome.held_out.accuracy) : Json()},
           {"held_out_examples", outcome.held_out.examples},
           {"parameters", outcome.parameters},
           {"kernels", outcome.program.kernels},
           {"temp_bytes", outcome.program.temp_bytes},
+          {"collectives", outcome.program.collectives},
+          {"collective_bytes", outcome.program.collective_bytes},
+          {"threads", options.threads > 0 ? options.threads : available_cores()},
           {"batch", recipe.batch},
           {"dtype", recipe.dtype},
           {"runtime", options.runtime}};
@@ -59,11 +66,15 @@ class TrainCommand : public Command {
   absl::Status run(std::span<const std::string> /*operands*/, const Options& options) override {
     set_default_options(options);
     const train::Outcome outcome = train::run_training(settings_);
-    print_summary(outcome);
-    if (settings_.json) std::cout << as_json(outcome, settings_.recipe, options) << '\n';
+    if (train::is_first_rank()) {
+      print_summary(outcome);
+      if (settings_.json) std::cout << as_json(outcome, settings_.recipe, options) << '\n';
+    }
     if (outcome.signal != 0) {
-      // Ending by the signal is what tells a shell script to stop too.
+      // Ending by the signal is what tells a shell script to stop too. mpirun then ends all ranks.
       std::cout.flush();
+      train::sum_over_ranks({0}, "the end");
+      std::signal(outcome.signal, SIG_DFL);
       std::raise(outcome.signal);
     }
     return absl::OkStatus();

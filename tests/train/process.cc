@@ -23,8 +23,9 @@ nlohmann::json Ended::json() const {
   return nlohmann::json::parse(out.substr(out.rfind('\n', out.size() - 2) + 1));
 }
 
-Process::Process(const ScratchFolder& folder, Words words, rlim_t max_file_bytes) {
-  words.insert(words.begin(), WEFT_PROGRAM);
+Process::Process(const ScratchFolder& folder, Words words, rlim_t max_file_bytes,
+                 const Words& launcher) {
+  words = launcher + Words{WEFT_PROGRAM} + words;
   std::vector<char*> arguments;
   for (std::string& word : words) arguments.push_back(word.data());
   arguments.push_back(nullptr);
@@ -36,7 +37,7 @@ Process::Process(const ScratchFolder& folder, Words words, rlim_t max_file_bytes
     const rlimit limit{max_file_bytes, max_file_bytes};
     setrlimit(RLIMIT_FSIZE, &limit);
     alarm(120);  // A program that hangs must not outlive the test.
-    if (chdir(folder.path().c_str()) == 0) execv(arguments[0], arguments.data());
+    if (chdir(folder.path().c_str()) == 0) execvp(arguments[0], arguments.data());
     _exit(127);
   }
   close(out[1]);

@@ -30,8 +30,9 @@ struct Ended {
 
 class Process {
  public:
-  // Starts it inside `folder`.
-  Process(const ScratchFolder& folder, Words words, rlim_t max_file_bytes = RLIM_INFINITY);
+  // Starts it inside `folder`, through `launcher` if that is given.
+  Process(const ScratchFolder& folder, Words words, rlim_t max_file_bytes = RLIM_INFINITY,
+          const Words& launcher = {});
 
   pid_t id() const { return id_; }
   // Returns whether `text` appeared on standard error before the program closed it.

@@ -9,6 +9,8 @@
 
 #include "absl/strings/str_format.h"
 
+#include "weft/tools/train/ranks.h"
+
 namespace weft::train {
 namespace {
 
@@ -45,6 +47,7 @@ Progress::Progress(int64_t last_step, double items, std::string unit)
       is_terminal_(isatty(STDERR_FILENO)) {}
 
 void Progress::update(int64_t step, double loss, double seconds) {
+  if (!is_first_rank()) return;
   const double weight = 1.0 / std::min(++updates_, kAveragedSteps);
   loss_ += weight * (loss - loss_);
   step_seconds_ += weight * (seconds - step_seconds_);
@@ -67,6 +70,7 @@ void Progress::update(int64_t step, double loss, double seconds) {
 }
 
 void Progress::note(const std::string& text) {
+  if (!is_first_rank()) return;
   end_line();
   std::fprintf(stderr, "%s\n", text.c_str());
 }

@@ -1,4 +1,4 @@
-// The progress bar, on standard error.
+// The progress bar, on the first rank's standard error.
 
 #ifndef WEFT_TOOLS_TRAIN_PROGRESS_H_
 #define WEFT_TOOLS_TRAIN_PROGRESS_H_

@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 
 #include "weft/models/internal/support.h"
+#include "weft/runtime/load.h"
 #include "weft/runtime/status.h"
 
 namespace weft::train {
@@ -32,7 +33,7 @@ std::vector<Flag> flags_of(ModelSettings& s) {
 std::vector<Flag> flags_of(Recipe& s) {
   return {
       {"data", &s.data, "a text, a folder of texts or images, a .safetensors file, or synthetic"},
-      {"batch", &s.batch, "examples in each step"},
+      {"batch", &s.batch, "examples in each step, on all ranks together"},
       {"seq", &s.seq, "tokens in each example"},
       {"steps", &s.steps, "steps in all; 0 only evaluates"},
       {"accumulate", &s.accumulate, "split each batch into this many parts, to save memory"},
@@ -90,6 +91,7 @@ std::vector<Flag> train_flags(Settings& s) {
   flags.insert(
       flags.end(),
       {{"scan", &s.scan, "run the layers as one loop, which compiles sooner"},
+       {"shard_optimizer", &s.shard_optimizer, "split AdamW's state between the ranks of mpirun"},
        {"checkpoint", &s.checkpoint, "folder to save the model and the training state in"},
        {"resume", &s.resume, "continue from that checkpoint, with its settings"},
        {"save_every", &s.save_every, "steps between checkpoints; by default ten minutes' worth"},
@@ -99,6 +101,22 @@ std::vector<Flag> train_flags(Settings& s) {
        {"log", &s.log, "CSV file for the loss and time of every step"},
        {"json", &s.json, "end with a line of JSON"}});
   return flags;
+}
+
+std::vector<std::string> shared_words(Settings settings, Options options) {
+  std::vector<std::string> words;
+  const auto add = [&](const Flag& flag) {
+    words.push_back(absl::StrCat("--", flag.name, "=", exact_value(flag)));
+  };
+  // The data is compared by its fingerprint, wherever each machine keeps it.
+  constexpr std::string_view kOwn[] = {"data", "prefetch", "log", "json"};
+  for (const Flag& flag : train_flags(settings)) {
+    if (std::ranges::count(kOwn, flag.name) == 0) add(flag);
+  }
+  for (const Flag& flag : option_flags(options)) {
+    if (shapes_code(flag.name)) add(flag);
+  }
+  return words;
 }
 
 void complete(Recipe& recipe, Recipe defaults) {

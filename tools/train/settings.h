@@ -53,6 +53,7 @@ struct Settings {
 
   // These belong to one invocation, and are not stored.
   bool scan = false;
+  bool shard_optimizer = false;
   std::string checkpoint;
   bool resume = false;
   int64_t save_every = kUnset;
@@ -64,6 +65,9 @@ struct Settings {
 };
 
 std::vector<Flag> train_flags(Settings& settings);
+
+// Those that all ranks must share, as words like --batch=8.
+std::vector<std::string> shared_words(Settings settings, Options options);
 
 // Fills what is unset from `defaults`, and then from the defaults that all models share, and checks
 // the result.

@@ -4,6 +4,8 @@
 
 #include "weft/core/core.h"
 #include "weft/models/loader.h"
+#include "weft/tools/train/ranks.h"
+#include "weft/tools/train/sharded_optimizer.h"
 
 namespace weft::train {
 namespace {
@@ -11,24 +13,28 @@ namespace {
 // The cosine ends at this share of the peak rate.
 constexpr double kFinalRate = 0.1;
 
-optim::AdamW optimizer_of(const Recipe& recipe) {
+optim::AdamWOptions optimizer_of(const Recipe& recipe) {
   const double peak = recipe.learning_rate;
   const int64_t decay_steps = std::max<int64_t>(recipe.steps - recipe.warmup, 1);
   const optim::Schedule later = recipe.schedule == "cosine"
                                     ? optim::cosine_decay(peak, decay_steps, kFinalRate * peak)
                                     : peak;
-  return optim::AdamW({.learning_rate = optim::warmup(recipe.warmup, later),
-                       .weight_decay = recipe.weight_decay,
-                       .decay_mask = nn::is_weight,
-                       .clip_norm = recipe.clip});
+  return {.learning_rate = optim::warmup(recipe.warmup, later),
+          .weight_decay = recipe.weight_decay,
+          .decay_mask = nn::is_weight,
+          .clip_norm = recipe.clip};
 }
 
 DType compute_dtype(const Recipe& recipe) { return recipe.dtype == "bf16" ? bf16 : f32; }
 
 std::pair<Tensor, Weights> loss_and_gradient(const Task& task, const Recipe& recipe,
                                              const State& state, const Batch& batch) {
+  const int64_t labels = batch.labels.size() / batch.labels.dim(0) * recipe.batch;
   // One part's share of the whole batch's loss.
-  const auto loss = [&](const Weights& weights, const Batch& part, const Tensor& index) {
+  const auto loss = [&](const Weights& weights, Batch part, Tensor index) {
+    // Parts are numbered through all the ranks, as one rank with that many more would number them.
+    if (process_count() > 1) index = axis_index() * recipe.accumulate + index;
+    if (default_options().devices > 1) part = {shard(part.inputs), shard(part.labels)};
     nn::ForwardOptions options{.compute_dtype = compute_dtype(recipe), .dropout = recipe.dropout};
     if (recipe.dropout != 0) {
       options.key = random::fold_in(random::key(recipe.seed), state.optimizer.step);
@@ -36,7 +42,11 @@ std::pair<Tensor, Weights> loss_and_gradient(const Task& task, const Recipe& rec
     }
     const Tensor logits = task.logits(weights, part.inputs, options);
     const Scope scope("loss");
-    return sum(nn::cross_entropy(logits, part.labels)) * (1.0 / batch.labels.size());
+    Tensor losses = nn::cross_entropy(logits, part.labels);
+    if (examples_per_rank(recipe) * process_count() > recipe.batch) {
+      losses = where(index * losses.dim(0) + iota(losses.shape(), 0) < recipe.batch, losses, 0);
+    }
+    return sum(losses) * (1.0 / labels);
   };
   if (recipe.accumulate == 1) return value_and_grad(loss)(state.params, batch, Tensor(0));
 
@@ -59,12 +69,21 @@ std::pair<Tensor, Weights> loss_and_gradient(const Task& task, const Recipe& rec
 
 }  // namespace
 
-Step make_step(const Task& task, const Recipe& recipe) {
-  return jit(std::function([&task, recipe](State state, Batch batch) {
+int64_t examples_per_rank(const Recipe& recipe) {
+  const int64_t parts = recipe.accumulate * process_count();
+  return (recipe.batch + parts - 1) / parts * recipe.accumulate;
+}
+
+Step make_step(const Task& task, const Recipe& recipe, bool shard_optimizer) {
+  return jit(std::function([&task, recipe, shard_optimizer](State state, Batch batch) {
     const auto [loss, gradient] = loss_and_gradient(task, recipe, state, batch);
-    std::tie(state.params, state.optimizer) =
-        optimizer_of(recipe).update(state.params, gradient, state.optimizer);
-    return std::pair(state, loss);
+    if (shard_optimizer) {
+      state = update_in_shares(optimizer_of(recipe), state, gradient);
+    } else {
+      std::tie(state.params, state.optimizer) =
+          optim::AdamW(optimizer_of(recipe)).update(state.params, psum(gradient), state.optimizer);
+    }
+    return std::pair(state, psum(loss));
   }));
 }
 
@@ -77,15 +96,17 @@ Evaluate make_evaluate(const Task& task, const Recipe& recipe) {
                      per_example(astype(argmax(logits, -1) == batch.labels, f32)));
   });
   const Examples& examples = task.data.held_out;
-  const int64_t count = std::min(examples.size, recipe.eval_examples);
-  const int64_t size = std::min(count, recipe.batch / recipe.accumulate);
+  const int64_t total = std::min(examples.size, recipe.eval_examples);
+  const int64_t first = total * process_index() / process_count();
+  const int64_t count = total * (process_index() + 1) / process_count() - first;
+  const int64_t size = std::min(count, examples_per_rank(recipe) / recipe.accumulate);
 
   return [=, &examples](const Weights& weights, const std::function<bool()>& should_stop) {
     Loader batches(
         [&](int64_t number) {
           std::vector<int64_t> indices;
           for (int64_t i = number * size; i < (number + 1) * size; ++i) {
-            indices.push_back(i % count * examples.size / count);
+            indices.push_back((first + i % count) * examples.size / total);
           }
           return examples.gather(indices);
         },
@@ -102,6 +123,15 @@ Evaluate make_evaluate(const Task& task, const Recipe& recipe) {
     }
     return scores;
   };
+}
+
+Scores scores_of_all_ranks(const Scores& own) {
+  if (process_count() == 1) return own;
+  const double seen = own.examples;
+  const std::vector<double> sums =
+      sum_over_ranks({own.loss * seen, own.accuracy * seen, seen}, "scores");
+  if (sums[2] == 0) return {};
+  return {sums[0] / sums[2], sums[1] / sums[2], static_cast<int64_t>(sums[2])};
 }
 
 }  // namespace weft::train

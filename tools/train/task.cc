@@ -9,6 +9,7 @@
 #include "weft/models/internal/description.h"
 #include "weft/models/internal/hub.h"
 #include "weft/models/internal/support.h"
+#include "weft/tools/train/ranks.h"
 
 namespace weft::train {
 namespace {
@@ -125,6 +126,7 @@ Tokenizer choose_tokenizer(const Preset& preset, const Settings& settings) {
     fail("--tokenizer=", name, " is no folder or cached model with tokenizer.json or vocab.json",
          "\nTo download GPT-2's:\n  ", remedy);
   }
+  if (!is_first_rank()) return {};
   std::fprintf(stderr, "GPT-2's tokenizer is not here, so each byte is a token. To get it:\n  %s\n",
                remedy.c_str());
   return {};
@@ -231,7 +233,9 @@ Task prepare_images(Settings& settings, const Preset* preset, const std::string&
   if (preset) {
     model.params = init_vit(init, config);
   } else if (new_classes) {
-    std::fprintf(stderr, "the data's classes are not the model's, so its last layer starts anew\n");
+    if (is_first_rank())
+      std::fprintf(stderr,
+                   "the data's classes are not the model's, so its last layer starts anew\n");
     model.params.head = nn::init_linear(init, config.transformer.width, config.classes, 0);
   }
   if (settings.scan)

@@ -15,6 +15,7 @@ struct Outcome {
   std::vector<double> losses;  // Of each step of this run, as is the next.
   std::vector<double> step_seconds;
   double waiting_seconds = 0;  // For data, in all.
+  double ranks_seconds = 0;    // Waiting in collectives during the steps, in all.
   Scores held_out;
   std::string saved;  // The checkpoint's path, if one was written.
   int signal = 0;     // That stopped the run early.
