@@ -30,6 +30,8 @@ constexpr KnownStudy kStudies[] = {
      study::gpt2},
     {"fair-bench", "What makes a comparison of frameworks unfair?", "the model's width", 256, 1024,
      study::fair_bench},
+    {"sharded-while", "Why is a batched while loop so much slower sharded than under pmap?",
+     "the lanes of the larger problem", 4096, 65536, study::sharded_while},
 };
 
 class StudyCommand : public Command {

@@ -11,6 +11,7 @@ void loop_runtime(Study& study, int64_t size);
 void optimizer(Study& study, int64_t size);
 void gpt2(Study& study, int64_t size);
 void fair_bench(Study& study, int64_t size);
+void sharded_while(Study& study, int64_t size);
 
 }  // namespace weft::study
 
