@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 
 #include "weft/backends/cpu/cpu_backend.h"
+#include "weft/backends/gpu/gpu_backend.h"
 #include "weft/backends/reference/reference.h"
 #include "weft/runtime/flags.h"
 #include "weft/runtime/load.h"
@@ -26,6 +27,8 @@ Registry& registry() {
     built_in->backends["reference"] = reference::make_backend();
     built_in->backends["thunk"] = make_thunk_backend();
     built_in->backends["compiled"] = make_compiled_backend();
+    built_in->backends["gpu"] = gpu::make_backend();
+    built_in->backends["gpu-sim"] = gpu::make_simulated_backend();
     return built_in;
   }();
   return registry;

@@ -189,6 +189,8 @@ absl::StatusOr<int> ProgramFile::check(std::span<const Array> arguments,
   std::vector<Options> settings{options};
   Options next = options;
   for (const std::string& runtime : backend_names()) {
+    // One needs a GPU, and the other much time.
+    if (runtime.starts_with("gpu") && runtime != options.runtime) continue;
     for (bool fusion : {true, false}) {
       for (int threads : {options.threads, options.threads == 1 ? 0 : 1}) {
         std::tie(next.runtime, next.fusion, next.threads) = std::tie(runtime, fusion, threads);

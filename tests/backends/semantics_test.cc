@@ -188,7 +188,7 @@ std::string program_of(const Case& test) {
 TEST(Semantics, EveryRuntimeGivesTheStatedValues) {
   const auto context = ir::make_context();
   for (const Case& test : kCases) {
-    for (const std::string runtime : {"reference", "thunk", "compiled"}) {
+    for (const std::string runtime : {"reference", "thunk", "compiled", "gpu-sim"}) {
       SCOPED_TRACE(runtime + ": " + program_of(test));
       const auto module = value_or_throw(ir::parse_program(context.get(), program_of(test)));
       std::vector<Array> arguments;

@@ -17,7 +17,7 @@ class Loops : public testing::TestWithParam<const char*> {
   }
 };
 
-INSTANTIATE_TEST_SUITE_P(, Loops, testing::Values("thunk", "compiled"));
+INSTANTIATE_TEST_SUITE_P(, Loops, testing::Values("thunk", "compiled", "gpu-sim"));
 
 TEST_P(Loops, ReadingACarryBeforeUpdatingItCopiesNothing) {
   const auto function = [](Tensors x) {

@@ -71,6 +71,7 @@ absl::Status check(const TestCase& test, std::span<const Array> wanted, const Op
   for (bool again : {false, true}) {
     WEFT_ASSIGN_OR_RETURN(std::vector<Array> arguments, copies_of(test.arguments));
     WEFT_ASSIGN_OR_RETURN(const std::vector<Array> results, executable->call(arguments));
+    for (const Array& result : results) WEFT_RETURN_IF_ERROR(result.fetch());
     WEFT_RETURN_IF_ERROR(compare("after the call, arg", arguments, test.arguments, exact));
     WEFT_RETURN_IF_ERROR(again ? compare("in a second call, result", results, first, exact)
                                : compare("result", results, wanted, allowed));
@@ -115,7 +116,7 @@ std::optional<size_t> first_failure(const TestCase& test, std::span<const Option
 std::vector<Options> settings_for(uint64_t seed, const std::string& only) {
   std::vector<Options> settings{{.runtime = "reference"}};
   for (const std::string& runtime : backend_names()) {
-    if (runtime == "reference") continue;
+    if (runtime == "reference" || (runtime == "gpu" && only != "gpu")) continue;
     for (bool fusion : {true, false}) {
       Options& options = settings.emplace_back(value_or_throw(options_from_environment()));
       options.runtime = runtime;

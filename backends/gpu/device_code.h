@@ -1,0 +1,19 @@
+// The two ways down from a gpu.module: to PTX, and to host code for the simulator.
+
+#ifndef WEFT_BACKENDS_GPU_DEVICE_CODE_H_
+#define WEFT_BACKENDS_GPU_DEVICE_CODE_H_
+
+#include "weft/backends/emit/llvm_code.h"
+
+namespace weft::gpu {
+
+// `architecture` is sm_80 or a later one.
+absl::StatusOr<GeneratedCode> generate_ptx(const std::string& architecture, const Options& options,
+                                           DefineFunctions kernels);
+
+absl::StatusOr<GeneratedCode> generate_simulated_code(const Machine& host, const Options& options,
+                                                      DefineFunctions kernels);
+
+}  // namespace weft::gpu
+
+#endif  // WEFT_BACKENDS_GPU_DEVICE_CODE_H_

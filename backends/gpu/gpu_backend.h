@@ -1,0 +1,14 @@
+#ifndef WEFT_BACKENDS_GPU_GPU_BACKEND_H_
+#define WEFT_BACKENDS_GPU_GPU_BACKEND_H_
+
+#include "weft/backends/backend.h"
+
+namespace weft::gpu {
+
+// Both make the same kernels. One writes them as PTX, the other as host code for the simulator.
+std::unique_ptr<Backend> make_backend();
+std::unique_ptr<Backend> make_simulated_backend();
+
+}  // namespace weft::gpu
+
+#endif  // WEFT_BACKENDS_GPU_GPU_BACKEND_H_
