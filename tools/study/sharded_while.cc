@@ -53,7 +53,7 @@ std::vector<Variant> variants_on(const Study& study, int devices, const Tensor& 
           variant("sharded, local", vmap(lane), shard(starts))};
 }
 
-double count_collectives(const Variant& variant) {
+int64_t count_collectives(const Variant& variant) {
   const int64_t before = collectives_run();
   variant.call();
   return collectives_run() - before;
@@ -75,40 +75,38 @@ struct Summary {
   bool lockstep_is_slower = true;
 };
 
-void compare_on(Study& study, int devices, const Tensor& starts, const char* trips, Table& counts,
+void compare_on(Study& study, int devices, const Tensor& starts, const char* trips,
                 Summary& summary) {
   const std::string title = absl::StrCat(starts.size(), " lanes with ", trips, " trip counts, ",
                                          devices, devices == 1 ? " device" : " devices");
-  const std::vector<Variant> variants = variants_on(study, devices, starts);
+  std::vector<Variant> variants = variants_on(study, devices, starts);
+  std::vector<int64_t> counts;
+  for (Variant& variant : variants) {
+    counts.push_back(count_collectives(variant));
+    absl::StrAppend(&variant.name, ": ", counts.back(), " collectives");
+  }
   const Table& t = study.compare({title, "us", 1e6, /*tolerance=*/0}, variants);
-  const double in_lockstep = count_collectives(variants[1]),
-               locally = count_collectives(variants[2]);
-  counts.rows.push_back({title,
-                         {in_lockstep},
-                         absl::StrCat("with local conditions ", locally, ", and under pmap ",
-                                      count_collectives(variants[0]))});
   if (devices == 1) return;
   const Ratio lockstep(t.rows[1], t.rows[0]);
   summary.lockstep.add(lockstep.median());
   summary.lockstep_is_slower &= lockstep.is_slower();
   summary.local.add(Ratio(t.rows[2], t.rows[0]).median());
-  summary.lockstep_collectives.add(in_lockstep);
-  summary.local_collectives.add(locally);
+  summary.lockstep_collectives.add(counts[1]);
+  summary.local_collectives.add(counts[2]);
 }
 
 }  // namespace
 
 void sharded_while(Study& study, int64_t size) {
   study.describe("every device", "one thread");
-  Table counts{"Collectives in one call", "in lockstep"};
   bool is_the_cause = true, is_cured = true;
   for (const int64_t lanes : {kUsersLanes, size}) {
     const Tensor unequal = random::randint(random::key(0), {lanes}, -2, 2);
     Summary summary;
     for (const int devices : {1, 2, 8}) {
-      compare_on(study, devices, unequal, "unequal", counts, summary);
+      compare_on(study, devices, unequal, "unequal", summary);
       if (lanes == kUsersLanes)
-        compare_on(study, devices, full({lanes}, -2, i32), "equal", counts, summary);
+        compare_on(study, devices, full({lanes}, -2, i32), "equal", summary);
     }
     study.conclude(absl::StrCat(
         "With ", lanes, " lanes on 2 and 8 devices, the sharded loops in lockstep run ",
@@ -118,7 +116,6 @@ void sharded_while(Study& study, int64_t size) {
     is_the_cause &= summary.lockstep_is_slower;
     is_cured &= summary.local.most <= 1.1;
   }
-  study.add(std::move(counts));
   study.conclude(
       absl::StrCat("On this machine, a collective in every loop test ",
                    is_the_cause ? "always slows the sharded loops, even"
