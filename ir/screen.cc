@@ -123,7 +123,6 @@ class Screen {
     const StringRef op = token.trim('"');
     if (op == "stablehlo.custom_call") return note_custom_call(/*is_generic=*/token != op);
     if (mlir::RegisteredOperationName::lookup(op, context_)) return;
-    const StringRef line = rest_.substr(0, rest_.find('\n'));
     if (op.starts_with("sdy.")) {
       refuse("a sharding (" + op.str() + ")");
     } else {
