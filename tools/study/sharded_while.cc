@@ -116,12 +116,10 @@ void sharded_while(Study& study, int64_t size) {
     is_the_cause &= summary.lockstep_is_slower;
     is_cured &= summary.local.most <= 1.1;
   }
-  study.conclude(
-      absl::StrCat("On this machine, a collective in every loop test ",
-                   is_the_cause ? "always slows the sharded loops, even"
-                                : "does not always slow the sharded loops",
-                   is_the_cause ? " where all lanes take the same steps" : "", ". Without it they ",
-                   is_cured ? "are within 10% of pmap." : "are not always within 10% of pmap."));
+  study.conclude(absl::StrCat(
+      "On this machine, a collective in every loop test ",
+      is_the_cause ? "slows" : "does not always slow", " the sharded loops. Without it they ",
+      is_cured ? "are within 10% of pmap." : "are not always within 10% of pmap."));
 }
 
 }  // namespace weft::study
