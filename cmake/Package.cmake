@@ -54,6 +54,4 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 # What weft loads only when it is asked to, and what plug-ins are compiled against.
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libdnnl2, openmpi-bin, libmlir-22-dev, llvm-22-dev")
 set(CPACK_STRIP_FILES ON)
-file(CONFIGURE OUTPUT triggers CONTENT "activate-noawait ldconfig\n")
-set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${PROJECT_BINARY_DIR}/triggers)
 include(CPack)

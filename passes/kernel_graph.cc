@@ -230,24 +230,22 @@ class KernelGraph {
 
   // For two nodes, of which one or both join no others.
   const char* why_alone(const Node& source, const Node& reader) const {
-    const bool is_source = !source.mergeable;
-    const Node& node = is_source ? source : reader;
-    if (!node.is_kernel) return "only kernels are fused";
-    for (Operation* op : {source.ops[0], reader.ops[0]}) {
-      if (isa<stablehlo::ScatterOp, stablehlo::SortOp>(op)) {
-        return "a scatter or a sort is a kernel of its own";
-      }
-    }
+    const auto is_scatter_or_sort = llvm::IsaPred<stablehlo::ScatterOp, stablehlo::SortOp>;
     const auto is_large_matmul = [](Operation* op) {
       auto dot = dyn_cast<stablehlo::DotGeneralOp>(op);
       return dot && MatmulLayout(dot).is_large;
     };
-    if (llvm::none_of(node.ops, is_large_matmul)) return "--disable=tiles or --disable=column-sums";
-    if (!is_source) return "a large matmul's kernel reads its operands from memory";
+    if (!source.is_kernel || !reader.is_kernel) return "only kernels are fused";
+    if (is_scatter_or_sort(source.ops[0]) || is_scatter_or_sort(reader.ops[0])) {
+      return "a scatter or a sort is a kernel of its own";
+    }
+    if (llvm::any_of(reader.ops, is_large_matmul)) {
+      return "a large matmul's kernel reads its operands from memory";
+    }
+    if (llvm::none_of(source.ops, is_large_matmul)) return "--disable=tiles or column-sums";
     if (!is_enabled(options_, "epilogues")) return "--disable=epilogues";
-    return node.ops.size() > 1 ? "a large matmul takes one epilogue, and this one has its own"
-                               : "a large matmul's epilogue must be one elementwise loop over its "
-                                 "result, which needs nothing later";
+    return source.ops.size() > 1 ? "a large matmul takes one epilogue, and this one has its own"
+                                 : "only one elementwise loop can be a large matmul's epilogue";
   }
 
   void explain_edges() {

@@ -159,7 +159,8 @@ std::string report_of(const Recording& recording) {
 std::string script_of(const Recording& recording) {
   std::string text = "var weftProfile = [\n";
   for (const auto& [subject, totals] : recording.steps) {
-    absl::StrAppend(&text, "{settings: ", json_string(subject->settings), ", steps: [\n");
+    absl::StrAppend(&text, "{settings: ", json_string(subject->settings),
+                    ", device: ", json_string(subject->device), ", steps: [\n");
     for (size_t i = 0; i < totals.size(); ++i) {
       const KernelInfo& info = subject->steps[i];
       absl::StrAppendFormat(&text, "{name: %s, result: %s, scope: %s, calls: %d, ns: %d},\n",

@@ -188,9 +188,8 @@ absl::StatusOr<int> ProgramFile::check(std::span<const Array> arguments,
   WEFT_RETURN_IF_ERROR(find_backend(options.runtime).status());
   std::vector<Options> settings{options};
   Options next = options;
-  for (const std::string& runtime : backend_names()) {
-    // One needs a GPU, and the other much time.
-    if (runtime.starts_with("gpu") && runtime != options.runtime) continue;
+  // The others need a GPU or much time, or are a plug-in's, and may lack ops.
+  for (const std::string& runtime : std::set<std::string>{"compiled", "thunk", options.runtime}) {
     for (bool fusion : {true, false}) {
       for (int threads : {options.threads, options.threads == 1 ? 0 : 1}) {
         std::tie(next.runtime, next.fusion, next.threads) = std::tie(runtime, fusion, threads);

@@ -23,7 +23,7 @@ const char* obstacle(WhileOp loop, AllReduceOp anywhere, const Options& options)
                                                    : mlir::WalkResult::advance();
   };
   if (loop->walk(find_another).wasInterrupted()) return "it has another collective";
-  if (!mlir::isMemoryEffectFree(loop)) return "it prints or checks";
+  if (!mlir::isMemoryEffectFree(loop)) return "it prints, checks or calls a custom kernel";
   if (reduction_of(anywhere.getComputation(), boolean) != Collective::Reduction::max ||
       !anywhere->hasOneUse() || !masks_its_lanes(loop, anywhere.getOperand())) {
     return "its lanes do not stop one by one";

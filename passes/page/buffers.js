@@ -16,7 +16,8 @@ function drawArena(temporaries, chosen) {
     y: y(position + bytes), height: Math.max(y(position) - y(position + bytes), 1),
     class: classes({ life: true, backward: writer?.backward, lit: touched.has(id) }),
     onclick: () => writer && (location.hash = `buffers/${writer.id}`),
-  }, svg("title", {}, `b${id}, ${formatBytes(bytes)}`, writer && `: ${writer.name} ${scopeOf(writer)}`));
+  }, svg("title", {}, `b${id}, ${formatBytes(bytes)}`,
+    writer && `: ${writer.name} ${scopeOf(writer)}`));
   const drawTick = (offset) => [
     svg("path", { d: `M${margin - 4} ${y(offset)}H${x(end)}`, class: "rule" }),
     svg("text", { x: margin - 8, y: y(offset) + 4, "text-anchor": "end" }, formatBytes(offset)),

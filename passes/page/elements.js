@@ -36,7 +36,7 @@ function formatBytes(bytes) {
   const unit = Math.min(3, Math.floor(Math.log10(Math.max(bytes, 1)) / 3));
   return `${Number((bytes / 1000 ** unit).toPrecision(3))} ${["B", "kB", "MB", "GB"][unit]}`;
 }
-const formatNumber = (value) => Number(value.toPrecision(3)).toLocaleString("en", { maximumFractionDigits: 6 });
+const formatNumber = (value) => value.toLocaleString("en", { maximumSignificantDigits: 3 });
 const sum = (list, valueOf) => list.reduce((total, item) => total + valueOf(item), 0);
 const greatest = (list, valueOf) => list.reduce((most, item) => Math.max(most, valueOf(item)), 0);
 

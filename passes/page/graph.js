@@ -44,7 +44,7 @@ function unfold(boxes, wanted) {
     unfold(box.children, wanted);
   }
 }
-unfold(topBoxes, () => nodes.length <= mostBoxes || topBoxes.length === 1 && unfolded.size === 0);
+unfold(topBoxes, () => nodes.length <= mostBoxes);
 
 // The boxes that show, and for each node the row that stands for it.
 function layOut(boxes, depth = 0, rows = [], rowOf = []) {
@@ -77,7 +77,7 @@ function routeEdges(rowOf) {
   });
   const lanes = [];
   for (const bus of buses.sort((a, b) => a.bottom - a.top - (b.bottom - b.top))) {
-    const isFree = (lane) => lane.every((other) => other.bottom < bus.top || bus.bottom < other.top);
+    const isFree = (lane) => lane.every(({ top, bottom }) => bottom < bus.top || bus.bottom < top);
     let lane = lanes.findIndex(isFree);
     if (lane < 0) lane = lanes.push([]) - 1;
     lanes[lane].push(bus);

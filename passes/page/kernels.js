@@ -7,6 +7,7 @@ for (const program of window.weftProfile ?? []) {
     program.steps.every(({ name, result, scope }, i) =>
       [name, ""].includes(steps[i].name) && steps[i].result === result && steps[i].scope === scope);
   if (!isOurs) continue;
+  data.device = program.device;
   program.steps.forEach(({ calls, ns }, i) => {
     steps[i].calls = (steps[i].calls ?? 0) + calls;
     steps[i].ns = (steps[i].ns ?? 0) + ns;
@@ -57,6 +58,7 @@ function profileOf(node) {
   if (!step?.calls) return note("It has no launch of its own, or it never ran.");
   const rate = (amount) => formatNumber((amount * step.calls) / Math.max(step.ns, 1));
   return [
+    data.device && note(`On ${data.device}.`),
     step.nodes.length > 1 && note(`Of ${step.name}, one launch of ${step.nodes.length} kernels.`),
     table([">calls", ">µs a call", ">share", ">GFLOP/s", ">GB/s"], [[
       step.calls, formatNumber(step.ns / step.calls / 1e3), shareOf(step.ns),
@@ -102,7 +104,7 @@ function nodePanel(view, node) {
       ])),
     html("h3", {}, "Profile"), profileOf(node),
     html("h3", {}, "Edges"), edgesOf(view, node),
-    fold("IR", node.ir, { open: "" }),
+    fold("IR", node.ir.replace(/ {weft\.apart = .*?]}/g, ""), { open: "" }),
     owner && codeForms.map((form) => fold(form[0], codeOf(owner.symbol, form))));
 }
 

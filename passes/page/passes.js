@@ -37,7 +37,8 @@ function diff(beforeText, afterText) {
     else runs.push({ kind, lines });
   };
   let [i, j] = [0, 0];
-  for (const match of [...commonLines(keys(before), keys(after)), { i: before.length, j: after.length }]) {
+  const end = { i: before.length, j: after.length };
+  for (const match of [...commonLines(keys(before), keys(after)), end]) {
     add("removed", before.slice(i, match.i));
     add("added", after.slice(j, match.j));
     add("kept", after.slice(match.j, match.j + 1));

@@ -74,8 +74,8 @@ class Deployment : public testing::Test {
 };
 
 TEST_F(Deployment, EveryRuntimeAndTargetRunsFromAFile) {
-  for (const Options& options :
-       {Options{.runtime = "thunk"}, Options{}, Options{.target = "x86-64"}}) {
+  for (const Options& options : {Options{.runtime = "thunk"}, Options{.runtime = "gpu-sim"},
+                                 Options{}, Options{.target = "x86-64"}}) {
     save_model(options);
     EXPECT_FALSE(CompiledProgram::load(path).was_recompiled());
     expect_right_results(CompiledProgram::load(path));

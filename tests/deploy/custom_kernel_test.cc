@@ -83,6 +83,15 @@ TEST_F(CustomKernel, RunsInLoopsWhoseLanesStopApart) {
   });
 }
 
+TEST_F(CustomKernel, RunsOnSeveralDevices) {
+  const auto kernel = [](Tensor x) { return by_kernel({x, x}).second; };
+  const auto sharded = [&](Tensor x) { return kernel(shard(x)); };
+  const std::vector<float> twice = (x + x).to_vector<float>();
+  EXPECT_EQ(jit(sharded, Options{.devices = 2})(x).to_vector<float>(), twice);
+  EXPECT_EQ(jit(pmap(kernel), Options{.devices = 2})(reshape(x, {2, 32})).to_vector<float>(),
+            twice);
+}
+
 TEST_F(CustomKernel, RunsOutsideJitAndInJaxPrograms) {
   const auto program = [](const std::string& attributes) {
     return ImportedProgram::parse(R"(!T = tensor<64xf32>

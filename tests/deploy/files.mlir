@@ -24,6 +24,12 @@
 // RUN: weft compile other.weft --output=here.weft && time_calls here.weft
 // RUN: not weft compile twice.mlir --target=znver --output=x.weft 2>&1 | grep 'did you mean znver'
 
+// A file for a GPU is written without one. Elsewhere, its IR can still run.
+// RUN: weft compile twice.mlir --runtime=gpu --target=sm_90 --output=gpu.weft
+// RUN: grep -a '.target sm_90' gpu.weft
+// RUN: weft run gpu.weft --inputs=x.npy --runtime=gpu-sim | FileCheck %s --check-prefix=TWICE
+// RUN: weft run gpu.weft --inputs=x.npy --runtime=compiled | FileCheck %s --check-prefix=TWICE
+
 // RUN: head -c 500 both.weft > cut.weft
 // RUN: not weft run cut.weft 2>&1 | grep 'cut.weft: the compiled program is damaged or cut short'
 

@@ -1,5 +1,5 @@
 # An ordinary build only compiles the fuzzers, so that they stay in step with the readers.
-foreach(reader npy safetensors program)
+foreach(reader npy safetensors program program_file)
   if(WEFT_SANITIZE)
     add_executable(fuzz_${reader} ${reader}.cc)
     target_link_options(fuzz_${reader} PRIVATE -fsanitize=fuzzer)

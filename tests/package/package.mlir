@@ -27,6 +27,7 @@
 // RUN: weft compile %s $plugin --output=w.weft && weft run w.weft $plugin \
 // RUN:   | FileCheck %s --check-prefix=OMEGA
 // OMEGA: f32[] 0.567143
+// RUN: weft run %s $plugin --check
 // RUN: not weft run w.weft 2>&1 | grep "no plug-in has added the kernel 'lambert_w'"
 // RUN: not weft run %s 2>&1 | grep 'does not support the custom call @lambert_w'
 
