@@ -13,10 +13,12 @@ function(weft_library folder)
 endfunction()
 
 # MLIR's headers take most of the build's time, so they are parsed once. Code that builds IR
-# spends its own time inside libMLIR, and gains nothing from more than -O1.
+# spends its own time inside libMLIR, and gains nothing from more than -O1. Optimising the
+# sanitizers' checks as well would take longer than the tests do.
+set(WEFT_IR_OPTIMIZATION $<$<CONFIG:Release>:$<IF:$<BOOL:${WEFT_SANITIZE}>,-O0,-O1>> CACHE INTERNAL "")
 add_library(weft_mlir_headers OBJECT ${PROJECT_SOURCE_DIR}/cmake/mlir_headers.cc)
 target_link_libraries(weft_mlir_headers PRIVATE weft_mlir)
-target_compile_options(weft_mlir_headers PRIVATE $<$<CONFIG:Release>:-O1>)
+target_compile_options(weft_mlir_headers PRIVATE ${WEFT_IR_OPTIMIZATION})
 target_precompile_headers(weft_mlir_headers PRIVATE
   <absl/status/statusor.h> <absl/strings/str_cat.h> <absl/strings/str_join.h>
   <llvm/ADT/TypeSwitch.h> <mlir/Dialect/Func/IR/FuncOps.h> <mlir/IR/Builders.h>
@@ -25,7 +27,7 @@ target_precompile_headers(weft_mlir_headers PRIVATE
 
 function(weft_use_mlir target)
   target_link_libraries(${target} PRIVATE weft_mlir)
-  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+  target_compile_options(${target} PRIVATE ${WEFT_IR_OPTIMIZATION})
   get_target_property(type ${target} TYPE)
   if(type STREQUAL EXECUTABLE)  # Its -fPIE would not match the precompiled header.
     set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE OFF)

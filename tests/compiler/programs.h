@@ -3,6 +3,8 @@
 #ifndef WEFT_TESTS_COMPILER_PROGRAMS_H_
 #define WEFT_TESTS_COMPILER_PROGRAMS_H_
 
+#include <cmath>
+
 #include "compiler/agreement.h"
 
 namespace weft {

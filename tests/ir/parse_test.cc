@@ -39,6 +39,12 @@ std::string repeated(const std::string& piece, int count) {
   return text;
 }
 
+TEST(Parse, TakesAliasesOfTensorTypesOnly) {
+  const std::string main = "func.func @main(%x: !t) -> !t { return %x : !t }";
+  EXPECT_THAT(outcome("!t = tensor<3xf32>\n" + main), HasSubstr("-> tensor<3xf32>"));
+  EXPECT_THAT(outcome("!t = tuple<f32>\n" + main), HasSubstr("the type !t"));
+}
+
 TEST(Parse, ReadsTextAsEditorsSaveIt) {
   const std::string clean = in_main("%0 = stablehlo.add %v, %v : V  // Sum.");
   ASSERT_THAT(outcome(clean), StartsWith("module"));

@@ -76,7 +76,7 @@ TEST_F(GpuAssembly, Gpt2TrainsAndDecodes) {
     EXPECT_THAT(ptx, Not(HasSubstr(".local")));
   }
   const auto decode = [&](GptParams p, nn::KeyValueCache cache, Tensor token, Tensor position) {
-    const Tensor next = argmax(gpt(config, p, token, cache, position, 0), -1);
+    const Tensor next = argmax(gpt(config, p, token, cache, position, Tensor(0)), -1);
     return std::pair(next, cache);
   };
   assemble(decode, params, nn::init_cache(config.transformer, 1, 1024), zeros({1, 1}, i32),
