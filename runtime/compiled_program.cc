@@ -6,6 +6,7 @@
 #include "absl/container/inlined_vector.h"
 
 #include "weft/runtime/cpu_executable.h"
+#include "weft/runtime/device.h"
 #include "weft/runtime/file.h"
 #include "weft/runtime/flags.h"
 #include "weft/runtime/load.h"
@@ -303,7 +304,10 @@ void CompiledProgram::bind(const std::string& name, InputBuffer values) {
     found = type;
   });
   if (!found) fail(impl_->path, " has no argument '", name, "'", suggestion(name, names));
-  impl_->bindings[name] = Array::borrow(*found, values.data);
+  const Array array = Array::borrow(*found, values.data);
+  // A GPU would fetch borrowed memory again at every call.
+  Device* device = impl_->loaded.front().executable->device();
+  impl_->bindings[name] = device != nullptr ? value_or_throw(device->copy(array)) : array;
 }
 
 EntryPoint CompiledProgram::entry(const std::string& name) const {

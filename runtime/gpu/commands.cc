@@ -44,7 +44,7 @@ class CommandFactory {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<cuda::Function*> find_kernel(const std::string& name) const {
+  absl::StatusOr<cuda::Function*> find_function(const std::string& name) const {
     for (const cuda::Owned<cuda::Module>& module : tree_.modules) {
       cuda::Function* kernel = nullptr;
       const cuda::Result result = driver_.module_get_function(&kernel, module.get(), name.c_str());
@@ -96,6 +96,12 @@ class CommandFactory {
         }
         command.has_effects = command.needs_host = true;
         return absl::OkStatus();
+      case Step::Kind::custom: {
+        if (std::ssize(step.types) != step.read_slots + step.written_slots) break;
+        WEFT_ASSIGN_OR_RETURN(command.on_host, find_kernel(step.text));
+        command.needs_host = true;
+        return absl::OkStatus();
+      }
       default:
         return invalid("the program has a kind of step that a GPU cannot take");
     }
@@ -105,7 +111,7 @@ class CommandFactory {
   absl::Status complete_kernel(Command& command, const Step& step) {
     const auto [least, most] = std::minmax({step.tasks, step.block_threads, step.shared_bytes});
     if (least < 0 || most > std::numeric_limits<int32_t>::max()) return malformed();
-    WEFT_ASSIGN_OR_RETURN(command.kernel, find_kernel(step.text));
+    WEFT_ASSIGN_OR_RETURN(command.kernel, find_function(step.text));
     command.nodes = step.tasks > 0;
     if (step.shared_bytes <= cuda::kDefaultSharedBytes) return absl::OkStatus();
     return driver_.check(
@@ -128,7 +134,7 @@ class CommandFactory {
   }
 
   absl::Status complete_control_flow(Command& command, const Step& step) {
-    WEFT_ASSIGN_OR_RETURN(command.kernel, find_kernel(step.text));
+    WEFT_ASSIGN_OR_RETURN(command.kernel, find_function(step.text));
     command.needs_host = !device_loops_;
     for (const std::vector<Command>& body : command.bodies) {
       command.has_effects |= any_has(body, &Command::has_effects);

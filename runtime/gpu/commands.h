@@ -9,6 +9,7 @@
 
 #include "weft/runtime/gpu/gpu.h"
 #include "weft/runtime/gpu/matmul.h"
+#include "weft/runtime/plugins.h"
 #include "weft/runtime/program.h"
 
 namespace weft::gpu {
@@ -18,7 +19,8 @@ struct Command {
   int number;                        // Steps are numbered in order, each before its bodies.
   cuda::Function* kernel = nullptr;  // Of a loop or a conditional: the one that steers its node.
   std::vector<MatmulPlan> matmuls;
-  int64_t bytes = 0;  // Of a copy.
+  const PluginFunction* on_host = nullptr;  // Of a custom step.
+  int64_t bytes = 0;                        // Of a copy.
   std::vector<std::vector<Command>> bodies;
 
   bool has_effects = false;  // It prints or checks, or something in its bodies does.

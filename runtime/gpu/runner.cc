@@ -24,6 +24,12 @@ void warn_of_refusal(const absl::Status& status) {
   });
 }
 
+absl::StatusOr<Array> allocate_on_host(const ArrayType& type) {
+  absl::StatusOr<Array> array = Array::allocate(type);
+  // Not as exhaustion, which would tell the caller that its arguments are untouched.
+  return array.ok() ? array : absl::InternalError(array.status().message());
+}
+
 class Runner {
  public:
   Runner(Gpu& gpu, Binding& binding, bool with_graphs, StepTimer* timer)
@@ -82,6 +88,8 @@ class Runner {
         WEFT_ASSIGN_OR_RETURN(const std::vector<Array> shown, read_shown(step, 1));
         return absl::FailedPreconditionError(format_line(step.text, shown));
       }
+      case Step::Kind::custom:
+        return call_on_host(command);
       default: {
         const auto launch = [&] {
           return enqueue(gpu_, command, binding_.addresses, gpu_.stream());
@@ -106,6 +114,23 @@ class Runner {
     }
   }
 
+  absl::Status call_on_host(const Command& command) const {
+    const Step& step = *command.step;
+    const std::span<const cuda::Address> slots = binding_.addresses.of(step);
+    const std::span types(step.types);
+    WEFT_ASSIGN_OR_RETURN(const std::vector<Array> inputs,
+                          read(types.first(step.read_slots), slots));
+    std::vector<Array> outputs;
+    for (const ArrayType& type : types.subspan(step.read_slots)) {
+      WEFT_ASSIGN_OR_RETURN(outputs.emplace_back(), allocate_on_host(type));
+    }
+    WEFT_RETURN_IF_ERROR(command.on_host->call(inputs, outputs));
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      WEFT_RETURN_IF_ERROR(gpu_.write(slots[step.read_slots + i], outputs[i]));
+    }
+    return absl::OkStatus();
+  }
+
   template <typename T>
   absl::StatusOr<T> read_first_slot(const Step& step) const {
     T value = 0;
@@ -116,15 +141,17 @@ class Runner {
 
   // The tensors in a step's slots from `first` on, whose types are the last of the step's.
   absl::StatusOr<std::vector<Array>> read_shown(const Step& step, int first) const {
-    std::vector<Array> arrays;
-    for (int i = first; i < step.read_slots; ++i) {
-      absl::StatusOr<Array> array = Array::allocate(step.types.end()[i - step.read_slots]);
-      // Not as exhaustion, which would tell the caller that its arguments are untouched.
-      if (!array.ok()) return absl::InternalError(array.status().message());
-      WEFT_RETURN_IF_ERROR(
-          gpu_.staging().download({array->data(), static_cast<size_t>(array->type().byte_size())},
-                                  binding_.addresses.of(step)[i]));
-      arrays.push_back(*std::move(array));
+    return read(std::span(step.types).last(step.read_slots - first),
+                binding_.addresses.of(step).subspan(first));
+  }
+
+  absl::StatusOr<std::vector<Array>> read(std::span<const ArrayType> types,
+                                          std::span<const cuda::Address> slots) const {
+    std::vector<Array> arrays(types.size());
+    for (size_t i = 0; i < types.size(); ++i) {
+      WEFT_ASSIGN_OR_RETURN(arrays[i], allocate_on_host(types[i]));
+      WEFT_RETURN_IF_ERROR(gpu_.staging().download(
+          {arrays[i].data(), static_cast<size_t>(types[i].byte_size())}, slots[i]));
     }
     return arrays;
   }

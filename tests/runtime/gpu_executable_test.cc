@@ -3,6 +3,7 @@
 #include "runtime/gpu_program.h"
 
 #include "weft/runtime/cpu_executable.h"
+#include "weft/runtime/custom_kernel.h"
 #include "weft/runtime/device.h"
 #include "weft/runtime/element_type.h"
 #include "weft/runtime/profile.h"
@@ -268,6 +269,20 @@ TEST(GpuLoops, PrintAndCheckRunOnTheHost) {
   EXPECT_EQ(error_of(*loop, {ints({0})}), "");
   EXPECT_EQ(error_of(*loop, {ints({4})}), "[5] is too much");
   EXPECT_EQ(testing::internal::GetCapturedStderr(), "i = [0]\ni = [1]\ni = [2]\ni = [4]\n");
+}
+
+TEST(GpuLoops, APluginsKernelRunsOnTheHost) {
+  plugin::add_kernel("tripled_beside_a_gpu", [](plugin::Inputs in, plugin::Outputs out) {
+    out[0].elements<int32_t>()[0] = 3 * in[0].elements<int32_t>()[0];
+  });
+  ProgramBuilder b;
+  const int x = b.donated(kOne), tripled = b.temporary(4);
+  Step custom = b.step(Step::Kind::custom, {x}, {tripled});
+  custom.text = "tripled_beside_a_gpu";
+  custom.types = {kOne, kOne};
+  const auto loop =
+      b.load({b.loop(x, {}, {custom, b.kernel(add, {x, tripled}, {x})}, /*trips=*/3)});
+  EXPECT_THAT(values_of(call(*loop, {ints({1})})[0]), ElementsAre(64));
 }
 
 TEST(GpuLoops, AProfileTimesEveryLaunch) {
