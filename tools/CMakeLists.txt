@@ -5,3 +5,6 @@ list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
 set_target_properties(weft_tools PROPERTIES SOURCES "${sources}")
 
 target_link_libraries(weft_tools PUBLIC weft_models ZLIB::ZLIB)
+
+add_executable(weft_gpu_runner race/gpu/main.cc)
+target_link_libraries(weft_gpu_runner PRIVATE weft_runtime)

@@ -15,7 +15,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors.numpy import save_file
 
 # JAX and PyTorch are imported where they are used, so that neither's threads disturb the other.
 
@@ -25,7 +24,8 @@ def lower(name: str) -> tuple[Any, Any]:
     import pitfalls
     import workloads
 
-    work = {**workloads.WORKLOADS, **pitfalls.WORKLOADS}[name](np.random.default_rng(0))
+    builders = {**workloads.WORKLOADS, **workloads.GPU_WORKLOADS, **pitfalls.WORKLOADS}
+    work = builders[name](np.random.default_rng(0))
     return work, jax.jit(work.fn, donate_argnums=work.donate, keep_unused=True).lower(*work.args)
 
 
@@ -46,6 +46,7 @@ def stepper(work: Any, compiled: Callable[..., Any]) -> Callable[[], Any]:
 
 def export(name: str, folder: Path) -> dict[str, float]:
     import jax
+    from safetensors.numpy import save_file
 
     def save(tree: Any, prefix: str, file: str) -> None:
         arrays = {

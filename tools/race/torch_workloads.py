@@ -5,6 +5,7 @@ The loop workloads have no entry: JAX is the peer to beat there.
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import torch
 import torch.nn.functional as F
@@ -51,16 +52,23 @@ class ViT(nn.Module):
 
 
 class GPT2(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, layers: int = 12, heads: int = 12, vocab: int = 50257) -> None:
         super().__init__()
-        self.wte = nn.Parameter(0.02 * torch.randn(50257, 768))
-        self.wpe = nn.Parameter(0.02 * torch.randn(1024, 768))
-        self.blocks = nn.Sequential(*(Block(768, 12, causal=True) for _ in range(12)))
-        self.ln = nn.LayerNorm(768)
+        width = 64 * heads
+        self.wte = nn.Parameter(0.02 * torch.randn(vocab, width))
+        self.wpe = nn.Parameter(0.02 * torch.randn(1024, width))
+        self.blocks = nn.Sequential(*(Block(width, heads, causal=True) for _ in range(layers)))
+        self.ln = nn.LayerNorm(width)
 
     def forward(self, tokens: Tensor, labels: Tensor) -> Tensor:
         x = self.blocks(F.embedding(tokens, self.wte) + self.wpe[: tokens.shape[1]])
         return F.cross_entropy(F.linear(self.ln(x), self.wte).flatten(0, 1), labels.flatten())
+
+
+class AutocastGPT2(GPT2):
+    def forward(self, tokens: Tensor, labels: Tensor) -> Tensor:
+        with torch.autocast(tokens.device.type, torch.bfloat16):
+            return super().forward(tokens, labels)
 
 
 def training(wrap: Wrap, model: nn.Module, *batch: Tensor) -> Call:
@@ -86,6 +94,10 @@ def vit_train(wrap: Wrap) -> Call:
 
 def gpt2_train(wrap: Wrap) -> Call:
     return training(wrap, GPT2(), *torch.randint(50257, (2, 4, 64)))
+
+
+def bf16_train(wrap: Wrap, layers: int, heads: int, vocab: int, length: int) -> Call:
+    return training(wrap, AutocastGPT2(layers, heads, vocab), *torch.randint(vocab, (2, 8, length)))
 
 
 def gpt2_forward(wrap: Wrap) -> Call:
@@ -122,3 +134,8 @@ WORKLOADS = {
     builder.__name__: builder
     for builder in (vit_train, gpt2_train, gpt2_forward, adamw, norm_gelu_grad, attention_grad)
 } | {"gpt2_scan_train": gpt2_train}
+
+GPU_WORKLOADS = {
+    "gpt2_bf16_train": partial(bf16_train, layers=12, heads=12, vocab=50257, length=1024),
+    "gpt_tiny_bf16_train": partial(bf16_train, layers=2, heads=2, vocab=256, length=64),
+}

@@ -6,7 +6,7 @@ results on every timed call, as in a real training loop.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -59,7 +59,7 @@ def init_block(rng: Generator, width: int, hidden: int) -> Tree:
 
 
 def dense(p: Tree, x: Array) -> Array:
-    return x @ p["w"] + p["b"]
+    return x.astype(p["w"].dtype) @ p["w"] + p["b"]
 
 
 def layer_norm(p: Tree, x: Array) -> Array:
@@ -176,6 +176,25 @@ def gpt2_train(rng: Generator, stacked: bool = False) -> Workload:
 def gpt2_scan_train(rng: Generator) -> Workload:
     """The same step with a scan over stacked layers."""
     return gpt2_train(rng, stacked=True)
+
+
+def gpt_in_bf16(p: Tree, tokens: Array, heads: int) -> Array:
+    """As under PyTorch's autocast: the residual stream, the norms and the loss stay in f32."""
+    x = p["wte"][tokens] + p["wpe"][: tokens.shape[1]]
+    for layer in p["blocks"]:
+        matmuls = {name: layer[name] for name in ("qkv", "out", "up", "down")}
+        narrow = jax.tree.map(lambda w: w.astype(jnp.bfloat16), matmuls)
+        x = block(layer | narrow, x, heads, causal=True)
+    logits = layer_norm(p["ln"], x).astype(jnp.bfloat16) @ p["wte"].astype(jnp.bfloat16).T
+    return logits.astype(jnp.float32)
+
+
+def bf16_train(rng: Generator, layers: int, heads: int, vocab: int, length: int) -> Workload:
+    """One AdamW step of a GPT on a batch of 8, with matmuls in bf16."""
+    params = init_gpt(rng, layers, 64 * heads, vocab, length)
+    batch = (random_tokens(rng, 8, length, vocab) for _ in range(2))
+    work = training(rng, partial(gpt_in_bf16, heads=heads), params, *batch)
+    return replace(work, tolerance=0.02)
 
 
 def gpt2_forward(rng: Generator) -> Workload:
@@ -315,3 +334,9 @@ WORKLOADS = {
         backproject, nested_while, ode_scan, gru_grad,
     )
 }  # fmt: skip
+
+# Not in the CPU's race.
+GPU_WORKLOADS = {
+    "gpt2_bf16_train": partial(bf16_train, layers=12, heads=12, vocab=50257, length=1024),
+    "gpt_tiny_bf16_train": partial(bf16_train, layers=2, heads=2, vocab=256, length=64),
+}
