@@ -2,6 +2,8 @@
 
 #include "weft/models/generate.h"
 #include "weft/models/internal/json.h"
+#include "weft/runtime/gpu/executable.h"
+#include "weft/runtime/status.h"
 #include "weft/tools/command.h"
 #include "weft/tools/printable_text.h"
 #include "weft/tools/train/progress.h"
@@ -26,6 +28,7 @@ class GenerateCommand : public Command {
 
   absl::Status run(std::span<const std::string> /*operands*/, const Options& options) override {
     set_default_options(options);
+    WEFT_ASSIGN_OR_RETURN(const std::string device, gpu::describe_device(options));
     const models::TextModel model = models::load_text_model(weights_);
     const models::Tokenizer& tokenizer = model.tokenizer;
     std::vector<int32_t> prompt = tokenizer.encode(prompt_);
@@ -56,13 +59,13 @@ class GenerateCommand : public Command {
     const JitReport& report = generation.report;
     // The first two tokens may each wait for a compilation.
     const int64_t steady = std::ssize(times) - 2;
-    std::cout << Json{{"prompt_tokens", prompt},
-                      {"tokens", generation.tokens},
-                      {"compilations", report.compilations},
-                      {"compile_ms", 1e3 * (report.trace_seconds + report.compile_seconds)},
-                      {"token_ms",
-                       steady > 0 ? Json(1e3 * (times.back() - times[1]) / steady) : Json()}}
-              << '\n';
+    Json line{{"prompt_tokens", prompt},
+              {"tokens", generation.tokens},
+              {"compilations", report.compilations},
+              {"compile_ms", 1e3 * (report.trace_seconds + report.compile_seconds)},
+              {"token_ms", steady > 0 ? Json(1e3 * (times.back() - times[1]) / steady) : Json()}};
+    if (!device.empty()) line["device"] = device;
+    std::cout << line.dump(-1, ' ', false, Json::error_handler_t::replace) << '\n';
     return absl::OkStatus();
   }
 

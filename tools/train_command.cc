@@ -6,6 +6,8 @@
 
 #include "weft/core/parallel.h"
 #include "weft/models/internal/json.h"
+#include "weft/runtime/gpu/executable.h"
+#include "weft/runtime/status.h"
 #include "weft/runtime/thread_pool.h"
 #include "weft/tools/command.h"
 #include "weft/tools/train/ranks.h"
@@ -65,10 +67,17 @@ class TrainCommand : public Command {
 
   absl::Status run(std::span<const std::string> /*operands*/, const Options& options) override {
     set_default_options(options);
+    WEFT_ASSIGN_OR_RETURN(const std::string device, gpu::describe_device(options));
     const train::Outcome outcome = train::run_training(settings_);
     if (train::is_first_rank()) {
       print_summary(outcome);
-      if (settings_.json) std::cout << as_json(outcome, settings_.recipe, options) << '\n';
+      Json line = as_json(outcome, settings_.recipe, options);
+      if (!device.empty()) {
+        std::cout << "device: " << device << '\n';
+        line["device"] = device;
+      }
+      if (settings_.json)
+        std::cout << line.dump(-1, ' ', false, Json::error_handler_t::replace) << '\n';
     }
     if (outcome.signal != 0) {
       // Ending by the signal is what tells a shell script to stop too. mpirun then ends all ranks.

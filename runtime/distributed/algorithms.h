@@ -17,6 +17,7 @@ struct CollectiveCall {
   std::span<const ArrayType> types;  // Of the inputs.
   void* const* inputs;
   void* const* results;
+  bool is_counted = true;  // By collectives_run().
 
   Greeting greeting() const;
 };

@@ -59,7 +59,7 @@ absl::Status Communicator::start(const CollectiveCall& operation) {
                    " ranks, and runs on ", size(), ": start it with mpirun -n ",
                    collective.devices);
   }
-  if (device_of_thread() == 0 && size() > 1) ++operation_count;
+  if (operation.is_counted && size() > 1) count_collectives(1);
   const auto timer = add_time_to(seconds_waited_);
   std::unique_lock lock(mutex_);
   if (collective.overlaps) {
@@ -145,5 +145,9 @@ absl::StatusOr<std::vector<std::string>> Communicator::gather(const std::string&
 }
 
 int64_t collectives_run() { return operation_count; }
+
+void count_collectives(int64_t count) {
+  if (device_of_thread() == 0) operation_count += count;
+}
 
 }  // namespace weft

@@ -66,6 +66,8 @@ class Communicator {
 
 // How many operations this process has taken part in, counted once however many threads did.
 int64_t collectives_run();
+// For a rank that is not alone, and runs them by other means.
+void count_collectives(int64_t count);
 
 }  // namespace weft
 

@@ -90,6 +90,9 @@ class PartitionedExecutable final : public Executable {
     if (ranks->size() == partition_.devices) {
       return ranks->finish(run_as_rank(*ranks, arguments, results));
     }
+    // Two calls that each held some of the GPUs would wait for each other.
+    static std::mutex gpus;
+    const auto lock = each_.size() > 1 ? std::unique_lock(gpus) : std::unique_lock<std::mutex>();
     return run_on_threads(partition_.devices, [&](Communicator& own) -> absl::Status {
       if (host_ != nullptr) return run_in_place(own.rank(), arguments, results);
       WEFT_ASSIGN_OR_RETURN(const std::vector<Array> shares, run_share(own.rank(), arguments));

@@ -83,6 +83,10 @@ class CommandFactory {
         return absl::OkStatus();
       case Step::Kind::matmul:
         return complete_matmul(command, step);
+      case Step::Kind::collective:
+      case Step::Kind::await:
+        if (!is_well_formed(step, program_)) break;
+        return complete_collective(command, step);
       case Step::Kind::loop:
       case Step::Kind::conditional:
         if (step.read_slots != 1 || step.written_slots != 0 || step.bodies.empty()) break;
@@ -133,19 +137,35 @@ class CommandFactory {
     return absl::OkStatus();
   }
 
+  absl::Status complete_collective(Command& command, const Step& step) {
+    const bool is_await = step.kind == Step::Kind::await;
+    command.communicates = is_await || step.collective.kind != Collective::Kind::device_index;
+    if (is_await) return absl::OkStatus();
+    command.collectives = command.communicates;
+    std::optional<Collective>& known = tree_.collective;
+    if (!known || known->kind == Collective::Kind::device_index) known = step.collective;
+    return command.communicates && known->devices != step.collective.devices ? malformed()
+                                                                             : absl::OkStatus();
+  }
+
   absl::Status complete_control_flow(Command& command, const Step& step) {
     WEFT_ASSIGN_OR_RETURN(command.kernel, find_function(step.text));
     command.needs_host = !device_loops_;
     for (const std::vector<Command>& body : command.bodies) {
       command.has_effects |= any_has(body, &Command::has_effects);
       command.needs_host |= any_has(body, &Command::needs_host);
+      command.communicates |= any_has(body, &Command::communicates);
       command.nodes += 1 + count_nodes(body);
     }
     if (step.kind == Step::Kind::loop && step.trips >= 0) {
       const int64_t body_nodes = count_nodes(command.bodies[1]);
       command.is_unrolled = step.trips <= kMaxUnrolledNodes / std::max<int64_t>(body_nodes, 1);
       if (command.is_unrolled) command.nodes = step.trips * body_nodes;
+      for (const Command& inner : command.bodies[1]) {
+        if (command.is_unrolled) command.collectives += step.trips * inner.collectives;
+      }
     }
+    command.needs_host |= command.communicates && !command.is_unrolled;
     return absl::OkStatus();
   }
 
@@ -183,7 +203,7 @@ absl::StatusOr<CommandTree> create_commands(Gpu& gpu, const Program& program, bo
 }
 
 absl::Status enqueue(const Gpu& gpu, const Command& command, const Addresses& addresses,
-                     cuda::Stream* stream) {
+                     cuda::Stream* stream, Overlap& overlap) {
   if (command.nodes == 0) return absl::OkStatus();
   const cuda::Driver& driver = gpu.driver();
   const Step& step = *command.step;
@@ -193,6 +213,9 @@ absl::Status enqueue(const Gpu& gpu, const Command& command, const Addresses& ad
       WEFT_RETURN_IF_ERROR(plan.enqueue(slots, addresses.workspace, stream));
     }
     return absl::OkStatus();
+  }
+  if (step.kind == Step::Kind::collective || step.kind == Step::Kind::await) {
+    return overlap.enqueue(step, slots);
   }
   if (step.kind == Step::Kind::copy) {
     return driver.check(driver.copy_on_device(slots[1], slots[0], command.bytes, stream),

@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "weft/runtime/gpu/clique.h"
 #include "weft/runtime/gpu/gpu.h"
 #include "weft/runtime/gpu/matmul.h"
 #include "weft/runtime/plugins.h"
@@ -23,10 +24,12 @@ struct Command {
   int64_t bytes = 0;                        // Of a copy.
   std::vector<std::vector<Command>> bodies;
 
-  bool has_effects = false;  // It prints or checks, or something in its bodies does.
-  bool needs_host = false;   // So no graph can hold it.
-  bool is_unrolled = false;  // A counted loop whose graph repeats its body.
-  int64_t nodes = 1;         // In a graph.
+  bool has_effects = false;   // It prints or checks, or something in its bodies does.
+  bool needs_host = false;    // So no graph can hold it.
+  bool communicates = false;  // No conditional node can hold that: NCCL adds events to a graph.
+  bool is_unrolled = false;   // A counted loop whose graph repeats its body.
+  int64_t nodes = 1;          // In a graph.
+  int64_t collectives = 0;    // Among those.
 };
 
 int64_t count_nodes(std::span<const Command> commands);
@@ -37,6 +40,8 @@ struct CommandTree {
   std::vector<Command> commands;
   int step_count = 0;
   int64_t workspace_bytes = 0;  // What cuBLASLt needs.
+  // One of its collectives, if there are any; device_index only if there is no other.
+  std::optional<Collective> collective;
 };
 
 // Without `device_loops`, the host drives every loop and conditional.
@@ -50,11 +55,12 @@ struct Addresses {
 
   std::vector<cuda::Address> slots;
   cuda::Address workspace = 0;
+  const Clique* clique = nullptr;  // If it has collectives.
 };
 
-// Queues a kernel, a copy or a matmul.
+// Queues a kernel, a copy, a matmul, a collective or an await. `overlap` is the stream's.
 absl::Status enqueue(const Gpu& gpu, const Command& command, const Addresses& addresses,
-                     cuda::Stream* stream);
+                     cuda::Stream* stream, Overlap& overlap);
 // Queues the kernel that tells the node of a loop or a conditional what to do next.
 absl::Status enqueue_steering(const Gpu& gpu, const Command& command, const Addresses& addresses,
                               cuda::ConditionalHandle handle, cuda::Stream* stream);

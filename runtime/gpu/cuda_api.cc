@@ -5,10 +5,16 @@
 #include <cstdlib>
 #include <vector>
 
+#include "weft/runtime/gpu/nccl_api.h"
 #include "weft/runtime/status.h"
 
-namespace weft::gpu::cuda {
+namespace weft::gpu {
 namespace {
+
+using cuda::Blas;
+using cuda::Driver;
+using cuda::kLeastDriverVersion;
+using cuda::Result;
 
 template <typename... Pieces>
 absl::Status no_gpu(const Pieces&... why) {
@@ -47,23 +53,35 @@ absl::StatusOr<const Driver*> open_driver() {
   return &table;
 }
 
-absl::StatusOr<const Blas*> open_blas() {
-  static Blas table;
-  const std::string name = "libcublasLt.so.13";
+absl::StatusOr<Resolver> open_library(const std::string& name, const char* needed_by) {
   std::vector<std::string> paths = {name};
   if (const char* home = std::getenv("CUDA_HOME")) paths.push_back(home + ("/lib64/" + name));
   paths.push_back("/usr/local/cuda/lib64/" + name);
-  Resolver resolve{nullptr};
   for (const std::string& path : paths) {
-    if (resolve.library == nullptr) resolve.library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+    if (void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) return Resolver{library};
   }
-  if (resolve.library == nullptr) {
-    return absl::UnavailableError(
-        absl::StrCat("matmuls on a GPU need ", name,
-                     ": put its folder in LD_LIBRARY_PATH, or set CUDA_HOME to a CUDA 13 Toolkit"));
-  }
+  return absl::UnavailableError(
+      absl::StrCat(needed_by, " need ", name,
+                   ": put its folder in LD_LIBRARY_PATH, or set CUDA_HOME to a CUDA 13 Toolkit"));
+}
+
+absl::StatusOr<const Blas*> open_blas() {
+  static Blas table;
+  const std::string name = "libcublasLt.so.13";
+  WEFT_ASSIGN_OR_RETURN(Resolver resolve, open_library(name, "matmuls on a GPU"));
   WEFT_BLAS_CALLS(WEFT_RESOLVE)
   resolve(table.get_status_string, "cublasLtGetStatusString");
+  if (resolve.missing != nullptr) return absl::UnavailableError(name + " lacks " + resolve.missing);
+  return &table;
+}
+
+absl::StatusOr<const nccl::Library*> open_nccl() {
+  static nccl::Library table;
+  const std::string name = "libnccl.so.2";
+  WEFT_ASSIGN_OR_RETURN(Resolver resolve, open_library(name, "collectives between GPUs"));
+  WEFT_NCCL_CALLS(WEFT_RESOLVE)
+  resolve(table.get_error_string, "ncclGetErrorString");
+  resolve(table.get_last_error, "ncclGetLastError");
   if (resolve.missing != nullptr) return absl::UnavailableError(name + " lacks " + resolve.missing);
   return &table;
 }
@@ -85,20 +103,31 @@ absl::Status Driver::check(Result result, std::string_view doing) const {
       absl::StrCat("the GPU failed while ", std::string(doing), ": ", describe(result)));
 }
 
-absl::Status Blas::check(BlasResult result, std::string_view doing) const {
-  if (result == BlasResult::success) return absl::OkStatus();
+absl::Status Blas::check(cuda::BlasResult result, std::string_view doing) const {
+  if (result == cuda::BlasResult::success) return absl::OkStatus();
   return absl::InternalError(
       absl::StrCat("cuBLASLt failed while ", std::string(doing), ": ", get_status_string(result)));
 }
 
-absl::StatusOr<const Driver*> load_driver() {
+absl::Status nccl::Library::check(nccl::Result result, std::string_view doing) const {
+  if (result == nccl::Result::success) return absl::OkStatus();
+  return absl::InternalError(absl::StrCat("NCCL failed while ", std::string(doing), ": ",
+                                          get_error_string(result), ": ", get_last_error(nullptr)));
+}
+
+absl::StatusOr<const Driver*> cuda::load_driver() {
   static const auto& driver = *new auto(open_driver());
   return driver;
 }
 
-absl::StatusOr<const Blas*> load_blas() {
+absl::StatusOr<const Blas*> cuda::load_blas() {
   static const auto& blas = *new auto(open_blas());
   return blas;
 }
 
-}  // namespace weft::gpu::cuda
+absl::StatusOr<const nccl::Library*> nccl::load_library() {
+  static const auto& library = *new auto(open_nccl());
+  return library;
+}
+
+}  // namespace weft::gpu

@@ -44,6 +44,8 @@ enum class Result : uint32_t {
   not_supported = 801,
   capture_unsupported = 900,
   capture_invalidated = 901,
+  capture_unjoined = 904,
+  capture_isolation = 905,
 };
 enum class DeviceAttribute : uint32_t { capability_major = 75, capability_minor = 76 };
 enum class FunctionAttribute : uint32_t { max_dynamic_shared_bytes = 8 };
@@ -96,6 +98,7 @@ struct NodeParameters {
   X(copy_to_host, cuMemcpyDtoHAsync, "_v2", void* to, Address from, size_t bytes, Stream*)        \
   X(copy_on_device, cuMemcpyDtoDAsync, "_v2", Address to, Address from, size_t bytes, Stream*)    \
   X(fill, cuMemsetD8Async, "", Address to, unsigned char value, size_t bytes, Stream*)            \
+  X(fill_words, cuMemsetD32Async, "", Address to, unsigned value, size_t count, Stream*)          \
   X(module_load, cuModuleLoadDataEx, "", Module** module, const void* image,                      \
     unsigned option_count, JitOption* options, void** values)                                     \
   X(module_unload, cuModuleUnload, "", Module* module)                                            \
@@ -106,6 +109,7 @@ struct NodeParameters {
     Stream*, void** parameters, void** extra)                                                     \
   X(stream_create, cuStreamCreate, "", Stream** stream, unsigned flags)                           \
   X(stream_synchronize, cuStreamSynchronize, "", Stream*)                                         \
+  X(stream_wait_event, cuStreamWaitEvent, "", Stream*, Event*, unsigned flags)                    \
   X(event_create, cuEventCreate, "", Event** event, unsigned flags)                               \
   X(event_destroy, cuEventDestroy, "_v2", Event*)                                                 \
   X(event_record, cuEventRecord, "", Event*, Stream*)                                             \

@@ -7,6 +7,7 @@
 #include "absl/strings/strip.h"
 
 #include "weft/runtime/cpu_features.h"
+#include "weft/runtime/distributed/threads.h"
 #include "weft/runtime/gpu/fixed_slots.h"
 #include "weft/runtime/gpu/guarded_memory.h"
 #include "weft/runtime/gpu/runner.h"
@@ -30,6 +31,7 @@ struct Placement {
   std::vector<cuda::Address> arguments, results;
   cuda::Address arena = 0;
   uint64_t allocator_generation = 0;
+  const Communicator* ranks = nullptr;
 
   bool operator==(const Placement&) const = default;
 };
@@ -37,10 +39,7 @@ struct Placement {
 class GpuExecutable final : public LoadedProgram {
  public:
   GpuExecutable(Gpu& gpu, Program program, const Options& options)
-      : LoadedProgram(std::move(program), &gpu),
-        gpu_(gpu),
-        guarded_(options.guard_buffers),
-        settings_(profiler::describe_settings(options)) {}
+      : LoadedProgram(std::move(program), &gpu), gpu_(gpu), options_(options) {}
 
   ~GpuExecutable() override {
     const Gpu::Turn turn(gpu_);
@@ -49,15 +48,15 @@ class GpuExecutable final : public LoadedProgram {
     tree_ = {};
   }
 
-  absl::Status load(const Options& options) {
-    profiler::start_if_asked(options);
+  absl::Status load() {
+    profiler::start_if_asked(options_);
     const Gpu::Turn turn(gpu_);
     WEFT_ASSIGN_OR_RETURN(tree_,
-                          create_commands(gpu_, program_, is_enabled(options, "device-loops")));
+                          create_commands(gpu_, program_, is_enabled(options_, "device-loops")));
     for (const Array& constant : program_.constants) {
       WEFT_ASSIGN_OR_RETURN(constants_.emplace_back(), gpu_.bring(constant));
     }
-    with_graphs_ = options.cuda_graphs && is_worth_a_graph(tree_.commands);
+    with_graphs_ = options_.cuda_graphs && is_worth_a_graph(tree_.commands);
     if (with_graphs_) {
       WEFT_ASSIGN_OR_RETURN(fixed_slots_, FixedSlots::create(gpu_, program_));
     }
@@ -71,8 +70,18 @@ class GpuExecutable final : public LoadedProgram {
     for (const Array& argument : arguments) {
       if (!gpu_.block_of(argument)) WEFT_RETURN_IF_ERROR(argument.fetch());
     }
+    Communicator* ranks = nullptr;
+    if (tree_.collective) {
+      WEFT_ASSIGN_OR_RETURN(ranks, Communicator::current(options_));
+      // Two ranks that took turns at one GPU would wait for each other for ever.
+      if (device_of_thread() != thread_rank_) {
+        return invalid("rank ", device_of_thread(),
+                       " calls a program with collectives that is loaded on the GPU of rank ",
+                       thread_rank_);
+      }
+    }
     const Gpu::Turn turn(gpu_);
-    if (guarded_) return run_guarded(arguments, results);
+    if (options_.guard_buffers) return run_guarded(arguments, results, ranks);
 
     Placement placement{std::vector<cuda::Address>(arguments.size()),
                         std::vector<cuda::Address>(results.size())};
@@ -92,8 +101,9 @@ class GpuExecutable final : public LoadedProgram {
     }
     WEFT_ASSIGN_OR_RETURN(placement.arena, gpu_.arena(workspace_offset() + tree_.workspace_bytes));
     placement.allocator_generation = gpu_.allocator().generation();
+    placement.ranks = ranks;
 
-    WEFT_RETURN_IF_ERROR(execute(binding_for(placement)));
+    WEFT_RETURN_IF_ERROR(execute(binding_for(placement), ranks));
     for (size_t i = 0; i < arguments.size(); ++i) {
       if (!signature().arguments[i].overwritten) continue;
       WEFT_RETURN_IF_ERROR(deliver(placement.arguments[i], arguments[i]));
@@ -113,7 +123,7 @@ class GpuExecutable final : public LoadedProgram {
   absl::Status deliver(cuda::Address written, const Array& array) const {
     const size_t bytes = array.type().byte_size();
     const std::shared_ptr<Block> block = gpu_.block_of(array);
-    if (block == nullptr) return gpu_.staging().download({array.data(), bytes}, written);
+    if (block == nullptr) return gpu_.read({array.data(), bytes}, written);
     return block->address() == written ? absl::OkStatus()
                                        : gpu_.copy(block->address(), written, bytes);
   }
@@ -138,16 +148,31 @@ class GpuExecutable final : public LoadedProgram {
     return binding;
   }
 
-  absl::Status execute(Binding& binding) const {
-    if (profiler::is_on()) return execute_timed(binding);
-    return with_graphs_ ? run_with_graphs(gpu_, tree_.commands, binding)
-                        : run_step_by_step(gpu_, tree_.commands, binding);
+  absl::Status execute(Binding& binding, Communicator* ranks) const {
+    const bool with_graphs = with_graphs_ && !profiler::is_on();
+    if (ranks == nullptr) return take_steps(binding, with_graphs);
+    WEFT_ASSIGN_OR_RETURN(Clique* const clique, Clique::of(gpu_, *ranks));
+    binding.addresses.clique = clique;
+    int64_t no_graphs = -1;
+    WEFT_ASSIGN_OR_RETURN(
+        const bool graphs_match,
+        clique->begin_call(*tree_.collective, with_graphs ? binding.graphs_since : no_graphs,
+                           options_.rank_timeout));
+    if (with_graphs && !graphs_match) binding.segments.clear();
+    return clique->end_call(take_steps(binding, with_graphs && graphs_match));
+  }
+
+  absl::Status take_steps(Binding& binding, bool with_graphs) const {
+    if (!with_graphs && profiler::is_on()) return execute_timed(binding);
+    return with_graphs ? run_with_graphs(gpu_, tree_.commands, binding)
+                       : run_step_by_step(gpu_, tree_.commands, binding);
   }
 
   // The body of a conditional node may hold no events, so a profiled call has no graphs.
   absl::Status execute_timed(Binding& binding) const {
     if (subject_ == nullptr)
-      subject_ = profiler::make_subject(program_, settings_, 0, gpu_.description());
+      subject_ = profiler::make_subject(program_, profiler::describe_settings(options_), 0,
+                                        gpu_.description());
     StepTimer timer(gpu_, tree_.step_count);
     WEFT_RETURN_IF_ERROR(run_step_by_step(gpu_, tree_.commands, binding, &timer));
     WEFT_RETURN_IF_ERROR(timer.collect());
@@ -156,7 +181,8 @@ class GpuExecutable final : public LoadedProgram {
   }
 
   // Runs on a guarded copy of every buffer, the caller's included.
-  absl::Status run_guarded(std::span<const Array> arguments, std::span<const Array> results) const {
+  absl::Status run_guarded(std::span<const Array> arguments, std::span<const Array> results,
+                           Communicator* ranks) const {
     const auto original_of = [&](const Buffer& buffer) -> const Array* {
       if (buffer.space == Space::arena || buffer.bytes == 0) return nullptr;
       if (buffer.space == Space::constant) return &program_.constants[buffer.position];
@@ -173,7 +199,7 @@ class GpuExecutable final : public LoadedProgram {
     Binding binding;
     for (int id : program_.slots) binding.addresses.slots.push_back(copies[id]);
     WEFT_ASSIGN_OR_RETURN(binding.addresses.workspace, memory.allocate(tree_.workspace_bytes));
-    WEFT_RETURN_IF_ERROR(execute(binding));
+    WEFT_RETURN_IF_ERROR(execute(binding, ranks));
     WEFT_RETURN_IF_ERROR(memory.check_margins());
 
     for (size_t id = 0; id < copies.size(); ++id) {
@@ -196,8 +222,8 @@ class GpuExecutable final : public LoadedProgram {
 
   Gpu& gpu_;
   const Program& program_ = program();
-  const bool guarded_;
-  const std::string settings_;
+  const Options options_;
+  const int thread_rank_ = device_of_thread();
   bool with_graphs_ = false;
   CommandTree tree_;
   std::vector<std::shared_ptr<Block>> constants_;
@@ -223,11 +249,12 @@ absl::Status require_target(const Gpu& gpu, const Program& program) {
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<Executable>> load_executable(Program program, const Options& options,
-                                                            int ordinal) {
-  WEFT_ASSIGN_OR_RETURN(Gpu* const gpu, Gpu::open(options.runtime, ordinal));
+                                                            std::optional<int> ordinal) {
+  WEFT_ASSIGN_OR_RETURN(
+      Gpu* const gpu, ordinal ? Gpu::open(options.runtime, *ordinal) : Gpu::open(options.runtime));
   WEFT_RETURN_IF_ERROR(require_target(*gpu, program));
   auto executable = std::make_shared<GpuExecutable>(*gpu, std::move(program), options);
-  WEFT_RETURN_IF_ERROR(executable->load(options));
+  WEFT_RETURN_IF_ERROR(executable->load());
   return executable;
 }
 

@@ -2,6 +2,7 @@
 #define WEFT_RUNTIME_GPU_EXECUTABLE_H_
 
 #include <memory>
+#include <optional>
 
 #include "absl/status/statusor.h"
 
@@ -15,11 +16,11 @@ inline bool is_gpu_runtime(std::string_view runtime) {
 }
 
 // Loads the program onto a GPU, which for "gpu-sim" is a simulated one. Of the options, those that
-// concern running apply.
+// concern running apply. The GPU is that of this thread's rank, unless `ordinal` names another.
 absl::StatusOr<std::shared_ptr<Executable>> load_executable(Program program, const Options& options,
-                                                            int ordinal = 0);
+                                                            std::optional<int> ordinal = {});
 
-// Of this machine's first GPU: 80, 90 and so on. Without one, the error is a line that says so.
+// Of this rank's GPU: 80, 90 and so on. Without one, the error is a line that says so.
 absl::StatusOr<int> compute_capability();
 
 // Device::description() of the GPU that these options choose. Empty if they choose none.

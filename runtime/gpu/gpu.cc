@@ -3,6 +3,9 @@
 #include <cstdlib>
 #include <map>
 
+#include "absl/strings/numbers.h"
+
+#include "weft/runtime/distributed/threads.h"
 #include "weft/runtime/gpu/sim/simulator.h"
 #include "weft/runtime/status.h"
 
@@ -21,6 +24,10 @@ OpenGpus& open_gpus() {
   return gpus;
 }
 
+absl::StatusOr<const cuda::Driver*> driver_of(bool simulated) {
+  return simulated ? &sim::driver() : cuda::load_driver();
+}
+
 }  // namespace
 
 Block::Block(Gpu& gpu, cuda::Address address, int64_t bytes)
@@ -30,7 +37,7 @@ Block::~Block() { gpu_.allocator().free(address_, bytes_); }
 
 absl::Status Block::read(std::span<std::byte> destination) const {
   const Gpu::Turn turn(gpu_);
-  return gpu_.staging().download(destination, address_);
+  return gpu_.read(destination, address_);
 }
 
 // The caller's own context, if it has one, comes back afterwards.
@@ -57,6 +64,20 @@ absl::StatusOr<Gpu*> Gpu::open(std::string_view runtime, int ordinal) {
   return all[{simulated, ordinal}] = gpu;
 }
 
+absl::StatusOr<Gpu*> Gpu::open(std::string_view runtime) {
+  // Asking MPI would wait for every other rank.
+  const char* local_rank = std::getenv("OMPI_COMM_WORLD_LOCAL_RANK");
+  if (local_rank == nullptr || communicator_of_thread() != nullptr) {
+    return open(runtime, device_of_thread());
+  }
+  WEFT_ASSIGN_OR_RETURN(const cuda::Driver* driver, driver_of(runtime == "gpu-sim"));
+  int count = 0;
+  uint32_t rank = 0;
+  WEFT_RETURN_IF_ERROR(driver->check(driver->device_get_count(&count), "starting"));
+  // A scheduler may show each rank only its own GPU.
+  return open(runtime, count > 0 && absl::SimpleAtoi(local_rank, &rank) ? rank % count : 0);
+}
+
 std::vector<Gpu*> Gpu::all_open() {
   const std::lock_guard lock(open_gpus().mutex);
   std::vector<Gpu*> gpus;
@@ -65,8 +86,7 @@ std::vector<Gpu*> Gpu::all_open() {
 }
 
 absl::StatusOr<Gpu*> Gpu::create(bool simulated, int ordinal) {
-  WEFT_ASSIGN_OR_RETURN(const cuda::Driver* driver,
-                        simulated ? &sim::driver() : cuda::load_driver());
+  WEFT_ASSIGN_OR_RETURN(const cuda::Driver* driver, driver_of(simulated));
   const auto check = [&](cuda::Result result) { return driver->check(result, "starting"); };
   int count = 0, device = 0, major = 0, minor = 0;
   char name[256] = {};
@@ -124,20 +144,32 @@ absl::StatusOr<Array> Gpu::copy(const Array& array) {
 
 absl::Status Gpu::wait() {
   const Turn turn(*this);
-  return driver_.check(driver_.stream_synchronize(stream_), "running a program");
+  WEFT_RETURN_IF_ERROR(driver_.check(driver_.stream_synchronize(stream_), "running a program"));
+  return failure();
+}
+
+void Gpu::fail(const absl::Status& cause) {
+  const std::lock_guard lock(failure_mutex_);
+  // Not as exhaustion, which would tell a caller that its arguments are untouched.
+  failure_.Update(absl::AbortedError(cause.message()));
+}
+
+absl::Status Gpu::failure() const {
+  const std::lock_guard lock(failure_mutex_);
+  return failure_;
 }
 
 absl::StatusOr<double> Gpu::time(const std::function<absl::Status()>& enqueue) {
   const auto check = [&](cuda::Result result) { return driver_.check(result, "timing a program"); };
   const Turn turn(*this);
-  WEFT_ASSIGN_OR_RETURN(const cuda::Owned<cuda::Event> start, create_timing_event());
-  WEFT_ASSIGN_OR_RETURN(const cuda::Owned<cuda::Event> end, create_timing_event());
+  WEFT_ASSIGN_OR_RETURN(const cuda::Owned<cuda::Event> start, create_event());
+  WEFT_ASSIGN_OR_RETURN(const cuda::Owned<cuda::Event> end, create_event());
   // With the GPU idle, the time that the host takes to start the work counts too.
   WEFT_RETURN_IF_ERROR(wait());
   WEFT_RETURN_IF_ERROR(check(driver_.event_record(start.get(), stream_)));
   WEFT_RETURN_IF_ERROR(enqueue());
   WEFT_RETURN_IF_ERROR(check(driver_.event_record(end.get(), stream_)));
-  WEFT_RETURN_IF_ERROR(check(driver_.event_synchronize(end.get())));
+  WEFT_RETURN_IF_ERROR(wait());
   float milliseconds = 0;
   WEFT_RETURN_IF_ERROR(check(driver_.event_elapsed_time(&milliseconds, start.get(), end.get())));
   return milliseconds;
@@ -172,6 +204,11 @@ absl::Status Gpu::copy(cuda::Address destination, cuda::Address source, int64_t 
   return driver_.check(driver_.copy_on_device(destination, source, bytes, stream_), "copying");
 }
 
+absl::Status Gpu::read(std::span<std::byte> destination, cuda::Address source) {
+  WEFT_RETURN_IF_ERROR(staging_.download(destination, source));
+  return failure();
+}
+
 absl::StatusOr<cuda::Address> Gpu::arena(int64_t bytes) {
   if (arena_ == nullptr || arena_->bytes() < bytes) {
     arena_.reset();  // So that a GPU need not hold both.
@@ -180,17 +217,22 @@ absl::StatusOr<cuda::Address> Gpu::arena(int64_t bytes) {
   return arena_->address();
 }
 
-absl::StatusOr<cuda::Owned<cuda::Event>> Gpu::create_timing_event() {
+absl::StatusOr<cuda::Owned<cuda::Event>> Gpu::create_event(unsigned flags) {
   cuda::Event* event = nullptr;
-  WEFT_RETURN_IF_ERROR(driver_.check(driver_.event_create(&event, 0), "creating an event"));
+  WEFT_RETURN_IF_ERROR(driver_.check(driver_.event_create(&event, flags), "creating an event"));
   return cuda::Owned(event, driver_.event_destroy);
+}
+
+absl::StatusOr<cuda::Stream*> Gpu::create_stream() {
+  cuda::Stream* stream = nullptr;
+  WEFT_RETURN_IF_ERROR(
+      driver_.check(driver_.stream_create(&stream, cuda::kStreamNonBlocking), "creating a stream"));
+  return stream;
 }
 
 absl::StatusOr<cuda::Stream*> Gpu::capture_stream(size_t depth) {
   while (capture_streams_.size() <= depth) {
-    cuda::Stream* stream = nullptr;
-    WEFT_RETURN_IF_ERROR(driver_.check(driver_.stream_create(&stream, cuda::kStreamNonBlocking),
-                                       "creating a stream"));
+    WEFT_ASSIGN_OR_RETURN(cuda::Stream* const stream, create_stream());
     capture_streams_.push_back(stream);
   }
   return capture_streams_[depth];

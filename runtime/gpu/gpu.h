@@ -49,7 +49,9 @@ class Gpu final : public Device {
   };
 
   // `runtime` is "gpu" or "gpu-sim". Each is opened once, and lives as long as the process.
-  static absl::StatusOr<Gpu*> open(std::string_view runtime, int ordinal = 0);
+  static absl::StatusOr<Gpu*> open(std::string_view runtime, int ordinal);
+  // The one for this thread's rank: among --devices, or among mpirun's processes on this machine.
+  static absl::StatusOr<Gpu*> open(std::string_view runtime);
   static std::vector<Gpu*> all_open();
 
   std::string description() const override;
@@ -68,6 +70,10 @@ class Gpu final : public Device {
   // Null if the array's elements are not here.
   std::shared_ptr<Block> block_of(const Array& array) const;
 
+  // For work that was cut short, which leaves its results unwritten: every later wait fails.
+  void fail(const absl::Status& cause);
+  absl::Status failure() const;
+
   // The rest needs a Turn.
 
   absl::StatusOr<std::shared_ptr<Block>> allocate_block(int64_t bytes);
@@ -76,9 +82,11 @@ class Gpu final : public Device {
   // Puts the elements at `destination`, from wherever they are.
   absl::Status write(cuda::Address destination, const Array& array);
   absl::Status copy(cuda::Address destination, cuda::Address source, int64_t bytes);
+  absl::Status read(std::span<std::byte> destination, cuda::Address source);
   // The temporaries of whichever program runs. It moves when it has to grow.
   absl::StatusOr<cuda::Address> arena(int64_t bytes);
-  absl::StatusOr<cuda::Owned<cuda::Event>> create_timing_event();
+  absl::StatusOr<cuda::Owned<cuda::Event>> create_event(unsigned flags = 0);
+  absl::StatusOr<cuda::Stream*> create_stream();
   // For recording graphs, one for each level of nesting. Nothing runs on them.
   absl::StatusOr<cuda::Stream*> capture_stream(size_t depth);
   // cuBLASLt is loaded for the first matmul, since it weighs half a gigabyte.
@@ -96,6 +104,9 @@ class Gpu final : public Device {
   std::string name_;
   bool is_simulated_ = false;
   int compute_capability_ = 0;
+
+  mutable std::mutex failure_mutex_;
+  absl::Status failure_;
 
   std::recursive_mutex mutex_;
   Allocator allocator_;

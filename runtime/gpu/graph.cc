@@ -16,7 +16,12 @@ constexpr cuda::CaptureMode kMode = cuda::CaptureMode::relaxed;
 class Recorder {
  public:
   Recorder(Gpu& gpu, const Addresses& addresses, cuda::Stream* stream, size_t depth)
-      : gpu_(gpu), driver_(gpu.driver()), addresses_(addresses), stream_(stream), depth_(depth) {}
+      : gpu_(gpu),
+        driver_(gpu.driver()),
+        addresses_(addresses),
+        stream_(stream),
+        depth_(depth),
+        overlap_(addresses.clique, stream) {}
 
   absl::Status check(cuda::Result result) const {
     return driver_.check(result, "recording a graph");
@@ -24,12 +29,15 @@ class Recorder {
 
   absl::Status record(std::span<const Command> commands) const {
     for (const Command& command : commands) {
-      WEFT_RETURN_IF_ERROR(command.bodies.empty() ? enqueue(gpu_, command, addresses_, stream_)
+      WEFT_RETURN_IF_ERROR(command.bodies.empty()
+                               ? enqueue(gpu_, command, addresses_, stream_, overlap_)
                            : command.step->kind == Step::Kind::loop ? record_loop(command)
                                                                     : record_conditional(command));
     }
     return absl::OkStatus();
   }
+
+  absl::Status join_collectives() const { return overlap_.await(); }
 
  private:
   struct Position {
@@ -129,6 +137,7 @@ class Recorder {
   const Addresses& addresses_;
   cuda::Stream* stream_;
   size_t depth_;
+  mutable Overlap overlap_;
 };
 
 }  // namespace
@@ -140,6 +149,7 @@ absl::StatusOr<Graph> record_graph(Gpu& gpu, std::span<const Command> commands,
   const Recorder recorder(gpu, addresses, stream, 0);
   WEFT_RETURN_IF_ERROR(recorder.check(driver.begin_capture(stream, kMode)));
   absl::Status status = recorder.record(commands);
+  status.Update(recorder.join_collectives());
   cuda::Graph* recording = nullptr;
   status.Update(recorder.check(driver.end_capture(stream, &recording)));
   Graph graph{.recording = {recording, driver.graph_destroy}};

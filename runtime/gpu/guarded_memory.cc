@@ -45,7 +45,7 @@ absl::Status GuardedMemory::check_margins() const {
 absl::StatusOr<std::vector<std::byte>> GuardedMemory::read(cuda::Address address,
                                                            int64_t bytes) const {
   std::vector<std::byte> contents(bytes);
-  WEFT_RETURN_IF_ERROR(gpu_.staging().download(contents, address));
+  WEFT_RETURN_IF_ERROR(gpu_.read(contents, address));
   return contents;
 }
 

@@ -33,8 +33,18 @@ absl::StatusOr<Array> allocate_on_host(const ArrayType& type) {
 class Runner {
  public:
   Runner(Gpu& gpu, Binding& binding, bool with_graphs, StepTimer* timer)
-      : gpu_(gpu), binding_(binding), with_graphs_(with_graphs), timer_(timer) {}
+      : gpu_(gpu),
+        binding_(binding),
+        with_graphs_(with_graphs),
+        timer_(timer),
+        overlap_(binding.addresses.clique, gpu.stream()) {}
 
+  absl::Status run_call(std::span<const Command> commands) const {
+    WEFT_RETURN_IF_ERROR(run(commands));
+    return overlap_.await();
+  }
+
+ private:
   absl::Status run(std::span<const Command> commands) const {
     while (!commands.empty()) {
       const size_t count =
@@ -46,7 +56,6 @@ class Runner {
     return absl::OkStatus();
   }
 
- private:
   // Recording costs more than launching, so it waits until these addresses come a second time.
   // Control flow cannot wait: without a graph it would need the host.
   absl::Status run_segment(std::span<const Command> commands) const {
@@ -60,12 +69,14 @@ class Runner {
       }
     }
     if (segment.graph && segment.graph->ok()) {
+      WEFT_RETURN_IF_ERROR(gpu_.failure());
+      count(commands);
       const cuda::Driver& driver = gpu_.driver();
       return driver.check(driver.graph_launch((*segment.graph)->executable.get(), gpu_.stream()),
                           "launching a graph");
     }
     for (const Command& command : commands) WEFT_RETURN_IF_ERROR(drive(command));
-    return absl::OkStatus();
+    return overlap_.await();  // As the graph would have.
   }
 
   absl::Status drive(const Command& command) const {
@@ -91,12 +102,19 @@ class Runner {
       case Step::Kind::custom:
         return call_on_host(command);
       default: {
+        count({&command, 1});
         const auto launch = [&] {
-          return enqueue(gpu_, command, binding_.addresses, gpu_.stream());
+          return enqueue(gpu_, command, binding_.addresses, gpu_.stream(), overlap_);
         };
         return timer_ != nullptr ? timer_->time(command.number, launch) : launch();
       }
     }
+  }
+
+  void count(std::span<const Command> commands) const {
+    const Clique* clique = binding_.addresses.clique;
+    if (clique == nullptr || clique->is_alone()) return;
+    for (const Command& command : commands) count_collectives(command.collectives);
   }
 
   absl::Status drive_loop(const Command& loop) const {
@@ -134,8 +152,8 @@ class Runner {
   template <typename T>
   absl::StatusOr<T> read_first_slot(const Step& step) const {
     T value = 0;
-    WEFT_RETURN_IF_ERROR(gpu_.staging().download(std::as_writable_bytes(std::span(&value, 1)),
-                                                 binding_.addresses.of(step)[0]));
+    WEFT_RETURN_IF_ERROR(
+        gpu_.read(std::as_writable_bytes(std::span(&value, 1)), binding_.addresses.of(step)[0]));
     return value;
   }
 
@@ -150,8 +168,8 @@ class Runner {
     std::vector<Array> arrays(types.size());
     for (size_t i = 0; i < types.size(); ++i) {
       WEFT_ASSIGN_OR_RETURN(arrays[i], allocate_on_host(types[i]));
-      WEFT_RETURN_IF_ERROR(gpu_.staging().download(
-          {arrays[i].data(), static_cast<size_t>(types[i].byte_size())}, slots[i]));
+      WEFT_RETURN_IF_ERROR(
+          gpu_.read({arrays[i].data(), static_cast<size_t>(types[i].byte_size())}, slots[i]));
     }
     return arrays;
   }
@@ -160,6 +178,7 @@ class Runner {
   Binding& binding_;
   const bool with_graphs_;
   StepTimer* timer_;
+  mutable Overlap overlap_;
 };
 
 }  // namespace
@@ -170,12 +189,12 @@ bool is_worth_a_graph(std::span<const Command> commands) {
 }
 
 absl::Status run_with_graphs(Gpu& gpu, std::span<const Command> commands, Binding& binding) {
-  return Runner(gpu, binding, /*with_graphs=*/true, nullptr).run(commands);
+  return Runner(gpu, binding, /*with_graphs=*/true, nullptr).run_call(commands);
 }
 
 absl::Status run_step_by_step(Gpu& gpu, std::span<const Command> commands, Binding& binding,
                               StepTimer* timer) {
-  return Runner(gpu, binding, /*with_graphs=*/false, timer).run(commands);
+  return Runner(gpu, binding, /*with_graphs=*/false, timer).run_call(commands);
 }
 
 }  // namespace weft::gpu

@@ -20,6 +20,7 @@ struct Binding {
 
   Addresses addresses;
   std::map<int, Segment> segments;  // By the number of their first command.
+  int64_t graphs_since = 0;         // For Clique::begin_call.
 };
 
 // Whether replaying these commands, or some of them, would beat launching them.

@@ -22,7 +22,7 @@ absl::Status StepTimer::time(int step, absl::FunctionRef<absl::Status()> enqueue
 
 absl::Status StepTimer::record_event() {
   if (recorded_ == events_.size()) {
-    WEFT_ASSIGN_OR_RETURN(cuda::Owned<cuda::Event> event, gpu_.create_timing_event());
+    WEFT_ASSIGN_OR_RETURN(cuda::Owned<cuda::Event> event, gpu_.create_event());
     events_.push_back(std::move(event));
   }
   const cuda::Driver& driver = gpu_.driver();

@@ -10,8 +10,12 @@ TEST(GpuAbi, MatchesNvidias) { GTEST_SKIP() << "CUDA 13's Toolkit is not install
 #include <cublasLt.h>
 #include <cuda.h>
 #include <dlfcn.h>
+#if __has_include(<nccl.h>)
+#include <nccl.h>
+#endif
 
 #include "weft/runtime/gpu/cuda_api.h"
+#include "weft/runtime/gpu/nccl_api.h"
 
 namespace weft::gpu::cuda {
 namespace {
@@ -66,6 +70,8 @@ EQUAL(Result::launch_failed, CUDA_ERROR_LAUNCH_FAILED);
 EQUAL(Result::not_supported, CUDA_ERROR_NOT_SUPPORTED);
 EQUAL(Result::capture_unsupported, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
 EQUAL(Result::capture_invalidated, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+EQUAL(Result::capture_unjoined, CUDA_ERROR_STREAM_CAPTURE_UNJOINED);
+EQUAL(Result::capture_isolation, CUDA_ERROR_STREAM_CAPTURE_ISOLATION);
 VALUE(DeviceAttribute, CUdevice_attribute);
 EQUAL(DeviceAttribute::capability_major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
 EQUAL(DeviceAttribute::capability_minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
@@ -158,6 +164,42 @@ namespace blas {
 using Table = Blas;
 WEFT_BLAS_CALLS(SAME_CALL)
 }  // namespace blas
+
+#ifdef NCCL_VERSION_CODE
+HANDLE(nccl::Group, ncclComm_t);
+VALUE(nccl::UniqueId, ncclUniqueId);
+VALUE(nccl::Result, ncclResult_t);
+EQUAL(nccl::Result::success, ncclSuccess);
+EQUAL(nccl::Result::cuda_error, ncclUnhandledCudaError);
+EQUAL(nccl::Result::invalid_usage, ncclInvalidUsage);
+VALUE(nccl::DataType, ncclDataType_t);
+EQUAL(nccl::data_type(i8), ncclInt8);
+EQUAL(nccl::data_type(u8), ncclUint8);
+EQUAL(nccl::data_type(i32), ncclInt32);
+EQUAL(nccl::data_type(u32), ncclUint32);
+EQUAL(nccl::data_type(i64), ncclInt64);
+EQUAL(nccl::data_type(u64), ncclUint64);
+EQUAL(nccl::data_type(f32), ncclFloat32);
+EQUAL(nccl::data_type(f64), ncclFloat64);
+VALUE(nccl::Reduction, ncclRedOp_t);
+EQUAL(nccl::reduction(Collective::Reduction::sum), ncclSum);
+EQUAL(nccl::reduction(Collective::Reduction::min), ncclMin);
+EQUAL(nccl::reduction(Collective::Reduction::max), ncclMax);
+
+namespace collectives {
+using Table = nccl::Library;
+WEFT_NCCL_CALLS(SAME_CALL)
+}  // namespace collectives
+
+TEST(GpuAbi, NcclHasEverySymbol) {
+  const absl::StatusOr<const nccl::Library*> library = nccl::load_library();
+  ASSERT_TRUE(library.ok()) << library.status();
+  const absl::Status refusal = (*library)->check((*library)->end_batch(), "testing");
+  EXPECT_TRUE(
+      std::string(refusal.message()).starts_with("NCCL failed while testing: invalid usage"))
+      << refusal;
+}
+#endif
 
 TEST(GpuAbi, TheDriverHasEverySymbol) {
   void* const stub = dlopen(WEFT_CUDA_TOOLKIT "/lib64/stubs/libcuda.so", RTLD_LAZY | RTLD_LOCAL);

@@ -53,7 +53,7 @@ std::vector<Variant> variants_on(const Study& study, int devices, const Tensor& 
           variant("sharded, local", vmap(lane), shard(starts))};
 }
 
-int64_t count_collectives(const Variant& variant) {
+int64_t collectives_of(const Variant& variant) {
   const int64_t before = collectives_run();
   variant.call();
   return collectives_run() - before;
@@ -82,7 +82,7 @@ void compare_on(Study& study, int devices, const Tensor& starts, const char* tri
   std::vector<Variant> variants = variants_on(study, devices, starts);
   std::vector<int64_t> counts;
   for (Variant& variant : variants) {
-    counts.push_back(count_collectives(variant));
+    counts.push_back(collectives_of(variant));
     absl::StrAppend(&variant.name, ": ", counts.back(), " collectives");
   }
   const Table& t = study.compare({title, "us", 1e6, /*tolerance=*/0}, variants);

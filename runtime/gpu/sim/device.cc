@@ -19,6 +19,7 @@ struct cuda::Event {
   Stream* stream = nullptr;  // Where it was last recorded,
   uint64_t position = 0;     // and after how much work.
   std::shared_ptr<Time> time;
+  sim::CaptureMark mark;  // Or else where in a capture.
 };
 
 namespace sim {
@@ -55,6 +56,12 @@ Result run_until(cuda::Stream& stream, uint64_t position) {
     if (context.fault != Result::success) context.fault_text = refusal;
   }
   return context.fault;
+}
+
+void run_all(cuda::Context& context) {
+  for (cuda::Stream* stream : context.streams) {
+    run_until(*stream, stream->finished + stream->queue.size());
+  }
 }
 
 }  // namespace
@@ -135,6 +142,9 @@ Result api::context_push(Context* context) {
 Result api::context_pop(Context** context) {
   if (context_depth == 0) return refuse(Result::invalid_context, "this thread has no context");
   *context = context_stack[--context_depth];
+  if (context_depth > 0) return Result::success;
+  const std::lock_guard lock((*context)->mutex);
+  if ((*context)->has_peers) run_all(**context);
   return Result::success;
 }
 
@@ -167,8 +177,13 @@ Result api::event_destroy(Event* event) {
 
 Result api::event_record(Event* event, Stream* stream) {
   return on_stream(stream, [&](Context&) {
-    // CUDA makes such an event a mere edge, which cannot be timed or waited for.
-    if (stream->capture != nullptr) return spoil_capture(*stream, "an event");
+    if (stream->capture != nullptr) {
+      // CUDA makes such an event a mere edge, which the host can neither time nor wait for.
+      if (event->is_timed) return spoil_capture(*stream, "a timed event");
+      *event = {.is_timed = false, .mark = mark_capture(*stream)};
+      return Result::success;
+    }
+    event->mark = {};
     event->stream = stream;
     event->position = stream->finished + stream->queue.size() + 1;
     event->time = std::make_shared<Event::Time>();
@@ -177,6 +192,19 @@ Result api::event_record(Event* event, Stream* stream) {
       return Result::success;
     };
     return submit(*stream, stamp, nullptr);
+  });
+}
+
+Result api::stream_wait_event(Stream* stream, Event* event, unsigned) {
+  return on_stream(stream, [&](Context&) {
+    if (event->mark.stream != nullptr || stream->capture != nullptr) {
+      return follow_in_capture(*stream, event->mark);
+    }
+    if (event->stream == nullptr) return Result::success;
+    const auto wait = [other = event->stream, position = event->position] {
+      return run_until(*other, position);
+    };
+    return submit(*stream, wait, nullptr);
   });
 }
 
@@ -220,7 +248,7 @@ Counters Counters::operator-(const Counters& earlier) const {
   for (int64_t Counters::* field :
        {&Counters::launches, &Counters::graph_launches, &Counters::graphs_built, &Counters::uploads,
         &Counters::uploaded_bytes, &Counters::downloads, &Counters::device_copies, &Counters::waits,
-        &Counters::allocations, &Counters::kernels_run}) {
+        &Counters::allocations, &Counters::collectives, &Counters::kernels_run}) {
     since.*field -= earlier.*field;
   }
   return since;
@@ -239,9 +267,7 @@ void set_limits(const Limits& limits, int ordinal) {
 void forget_fault(int ordinal) {
   cuda::Context& context = context_of(ordinal);
   const std::lock_guard lock(context.mutex);
-  for (cuda::Stream* stream : context.streams) {
-    run_until(*stream, stream->finished + stream->queue.size());
-  }
+  run_all(context);
   context.fault = Result::success;
 }
 

@@ -1,5 +1,6 @@
-// Capture, and graphs with conditional nodes. Only chains are modelled: a node that does not follow
-// the last one would race with it on a GPU, and is refused.
+// Capture, and graphs with conditional nodes. A graph is a chain: a node that does not follow the
+// last one would race with it on a GPU, and is refused. A stream that forks from the capture adds a
+// second chain, whose nodes run as late as they may, so that a missing join shows.
 
 #include <algorithm>
 #include <atomic>
@@ -11,6 +12,8 @@ namespace weft::gpu {
 
 struct cuda::GraphNode {
   sim::Work work;
+  bool is_on_side = false;
+  int64_t joins = 0;  // It waits for so many nodes of the side chain, and does nothing else.
   // Of a conditional node.
   ConditionalHandle handle = 0;
   ConditionalType type = {};
@@ -27,6 +30,8 @@ struct cuda::Graph {
   bool is_instantiated = false;
   std::vector<std::shared_ptr<GraphNode>> nodes;
   std::vector<ConditionalHandle> unused_handles;
+  uint64_t capture_id = 0;
+  int64_t side_nodes = 0, joined_nodes = 0;
 };
 
 struct cuda::GraphExec {
@@ -58,11 +63,20 @@ Result run_conditional(const cuda::GraphNode& node) {
 }
 
 Result run(const Nodes& nodes) {
+  std::vector<const cuda::GraphNode*> side;
+  int64_t joined = 0;
+  Result result = Result::success;
   for (const auto& node : nodes) {
-    const Result result = node->work ? node->work() : run_conditional(*node);
-    if (result != Result::success) return result;
+    if (node->is_on_side) {
+      side.push_back(node.get());
+    } else if (node->joins > 0) {
+      while (joined < node->joins && result == Result::success) result = side[joined++]->work();
+    } else {
+      result = node->work ? node->work() : run_conditional(*node);
+    }
+    if (result != Result::success) break;
   }
-  return Result::success;
+  return result;
 }
 
 Result append(cuda::Graph& graph, const cuda::GraphNode* after, cuda::GraphNode node) {
@@ -83,7 +97,7 @@ Result inspect(const cuda::Graph& graph, std::vector<cuda::ConditionalHandle>& h
     return refuse(Result::invalid_value, "the body of a conditional node is empty");
   }
   for (const auto& node : graph.nodes) {
-    if (!node->work) handles.push_back(node->handle);
+    if (!node->bodies.empty()) handles.push_back(node->handle);
     for (const auto& body : node->bodies) {
       if (const Result result = inspect(*body, handles); result != Result::success) return result;
     }
@@ -97,6 +111,8 @@ Result begin(cuda::Stream* stream, cuda::Graph* graph, cuda::GraphNode* after) {
       return refuse(Result::illegal_state, "the stream is capturing already");
     }
     stream->capture = graph != nullptr ? graph : new cuda::Graph{&context};
+    static std::atomic<uint64_t> last_id = 0;
+    stream->capture->capture_id = ++last_id;
     stream->capture->is_being_captured = true;
     stream->is_capture_spoiled = false;
     stream->last_captured = after;
@@ -109,17 +125,51 @@ Result spoiled() {
   return refuse(Result::capture_invalidated, "an earlier call spoiled the capture");
 }
 
-}  // namespace
+cuda::Stream& origin_of(cuda::Stream& stream) {
+  return stream.forked_from != nullptr ? *stream.forked_from : stream;
+}
 
-Result capture(cuda::Stream& stream, Work work) {
-  if (stream.is_capture_spoiled) return spoiled();
-  const Result result = append(*stream.capture, stream.last_captured, {std::move(work)});
-  if (result == Result::success) stream.last_captured = stream.capture->last();
+Result capture_node(cuda::Stream& origin, cuda::GraphNode node) {
+  if (origin.is_capture_spoiled) return spoiled();
+  origin.capture->side_nodes += node.is_on_side;
+  const Result result = append(*origin.capture, origin.last_captured, std::move(node));
+  if (result == Result::success) origin.last_captured = origin.capture->last();
   return result;
 }
 
+}  // namespace
+
+Result capture(cuda::Stream& stream, Work work) {
+  return capture_node(origin_of(stream), {std::move(work), stream.forked_from != nullptr});
+}
+
+bool is_capturing_a_body(const cuda::Stream& stream) {
+  return stream.capture != nullptr && stream.capture->is_body;
+}
+
+CaptureMark mark_capture(cuda::Stream& stream) {
+  return {&origin_of(stream), stream.capture->capture_id,
+          stream.forked_from != nullptr ? stream.capture->side_nodes : 0};
+}
+
+Result follow_in_capture(cuda::Stream& stream, const CaptureMark& mark) {
+  cuda::Graph* const graph = mark.stream != nullptr ? mark.stream->capture : nullptr;
+  if (graph == nullptr || graph->capture_id != mark.capture ||
+      (stream.capture != nullptr && stream.capture != graph)) {
+    return refuse(Result::capture_isolation, "a wait crosses the edge of a capture");
+  }
+  if (&stream != mark.stream) {
+    stream.capture = graph;
+    stream.forked_from = mark.stream;
+  } else if (mark.side_nodes > graph->joined_nodes) {
+    graph->joined_nodes = mark.side_nodes;
+    return capture_node(stream, {.joins = mark.side_nodes});
+  }
+  return Result::success;
+}
+
 Result spoil_capture(cuda::Stream& stream, const char* what) {
-  stream.is_capture_spoiled = true;
+  origin_of(stream).is_capture_spoiled = true;
   return refuse(Result::capture_unsupported, absl::StrCat(what, " cannot be captured"));
 }
 
@@ -138,12 +188,19 @@ Result api::begin_capture_to_graph(Stream* stream, Graph* graph, GraphNode* cons
 
 // It works after a fault too, so that the stream is not left capturing.
 Result api::end_capture(Stream* stream, Graph** graph) {
-  if (stream->capture == nullptr) return not_capturing();
+  const std::lock_guard lock(stream->context->mutex);
+  if (stream->capture == nullptr || stream->forked_from != nullptr) return not_capturing();
+  for (Stream* other : stream->context->streams) {
+    if (other->forked_from != stream) continue;
+    other->capture = nullptr;
+    other->forked_from = nullptr;
+  }
   *graph = std::exchange(stream->capture, nullptr);
   (*graph)->is_being_captured = false;
-  if (!stream->is_capture_spoiled) return Result::success;
+  const bool is_joined = (*graph)->joined_nodes == (*graph)->side_nodes;
+  if (!stream->is_capture_spoiled && is_joined) return Result::success;
   if (Graph* lost = std::exchange(*graph, nullptr); !lost->is_body) delete lost;
-  return spoiled();
+  return is_joined ? spoiled() : refuse(Result::capture_unjoined, "a fork was not joined");
 }
 
 Result api::get_capture_info(Stream* stream, CaptureStatus* status, uint64_t*, Graph** graph,

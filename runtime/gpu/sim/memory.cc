@@ -1,5 +1,6 @@
 #include "weft/runtime/gpu/sim/memory.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 
@@ -169,6 +170,16 @@ Result api::fill(Address to, unsigned char value, size_t bytes, Stream* stream) 
   return on_stream(stream, [&](Context&) {
     return submit_use(stream, to, bytes, nullptr, [=](std::byte* memory) {
       std::memset(memory, value, bytes);
+      return Result::success;
+    });
+  });
+}
+
+Result api::fill_words(Address to, unsigned value, size_t count, Stream* stream) {
+  return on_stream(stream, [&](Context&) {
+    if (to % sizeof value != 0) return refuse(Result::invalid_value, "the words are misaligned");
+    return submit_use(stream, to, count * sizeof value, nullptr, [=](std::byte* memory) {
+      std::fill_n(reinterpret_cast<unsigned*>(memory), count, value);
       return Result::success;
     });
   });

@@ -10,6 +10,7 @@
 #include <string>
 
 #include "weft/runtime/gpu/cuda_api.h"
+#include "weft/runtime/gpu/nccl_api.h"
 
 namespace weft::gpu::sim {
 
@@ -17,6 +18,7 @@ inline constexpr int kDeviceCount = 8;
 
 const cuda::Driver& driver();
 const cuda::Blas& blas();
+const nccl::Library& nccl();
 
 // What the host has asked of a device.
 struct Counters {
@@ -27,6 +29,7 @@ struct Counters {
   int64_t device_copies = 0;  // Outside graphs.
   int64_t waits = 0;
   int64_t allocations = 0;  // Of its memory, and of pinned memory.
+  int64_t collectives = 0;  // Calls of NCCL that ran, within graphs too.
   int64_t kernels_run = 0;  // Matmuls too, and within graphs too.
 
   Counters operator-(const Counters& earlier) const;

@@ -31,6 +31,8 @@ struct cuda::Context {
   int64_t bytes_in_use = 0;
   std::map<const std::byte*, size_t> pinned;  // The size of each block.
   std::vector<Stream*> streams;
+  // They would wait for ever for work that nobody here waits for, so it runs when the host leaves.
+  bool has_peers = false;
   Result fault = Result::success;
   std::string fault_text;
 };
@@ -43,6 +45,7 @@ struct cuda::Stream {
   Graph* capture = nullptr;
   bool is_capture_spoiled = false;
   GraphNode* last_captured = nullptr;
+  Stream* forked_from = nullptr;  // If an event drew it into another stream's capture.
 };
 
 namespace sim {
@@ -59,6 +62,18 @@ Result on_stream(cuda::Stream* stream, absl::FunctionRef<Result(cuda::Context&)>
 // Queues the work and counts it, or captures it.
 Result submit(cuda::Stream& stream, Work work, int64_t Counters::* counter);
 Result capture(cuda::Stream& stream, Work work);
+bool is_capturing_a_body(const cuda::Stream& stream);
+
+// A place in a capture, which an event marks.
+struct CaptureMark {
+  cuda::Stream* stream = nullptr;
+  uint64_t capture = 0;
+  int64_t side_nodes = 0;
+};
+CaptureMark mark_capture(cuda::Stream& stream);
+// Forks the stream from the marked capture, or joins a fork to it.
+Result follow_in_capture(cuda::Stream& stream, const CaptureMark& mark);
+
 // Ends a capture in failure, for a call that a graph cannot hold.
 Result spoil_capture(cuda::Stream& stream, const char* what);
 
