@@ -3,6 +3,7 @@
 #include <map>
 
 #include "absl/strings/str_format.h"
+#include "llvm/ADT/MapVector.h"
 
 #include "weft/ir/collective_ops.h"
 #include "weft/ir/location.h"
@@ -279,12 +280,31 @@ class Planner {
     }
   }
 
+  // State that is fed back should keep its addresses, which a GPU's graph holds, and not trade them
+  // with other tensors of its size. So results take the donated arguments of their type in order.
+  void pair_in_order(mlir::OperandRange results) {
+    llvm::MapVector<mlir::Type, std::pair<std::vector<Value>, std::vector<Value>>> by_type;
+    for (Value argument : function_.getArguments()) {
+      const Group& group = group_of(argument);
+      if (group.is_read_only || group.result) continue;
+      by_type[argument.getType()].first.push_back(argument);
+    }
+    for (Value result : results) {
+      if (!group_of(result).argument) by_type[result.getType()].second.push_back(result);
+    }
+    for (const auto& [donors, takers] : llvm::make_second_range(by_type)) {
+      if (takers.size() > donors.size()) continue;
+      for (auto [donor, taker] : llvm::zip(donors, takers)) try_to_join(donor, taker);
+    }
+  }
+
   void use_donations() {
     const mlir::OperandRange results = ir::returned_by(function_.getBody());
     for (mlir::BlockArgument argument : function_.getArguments()) {
       const auto wanted = ir::aliased_result(function_, argument.getArgNumber());
       if (wanted) try_to_join(argument, results[*wanted]);
     }
+    pair_in_order(results);
     for (Value result : results) {
       reuse_an_operand(strip_reshapes(result.getDefiningOp()->getOperand(0)),
                        /*donated_only=*/true);
