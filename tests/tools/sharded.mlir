@@ -1,7 +1,7 @@
 // Two of JAX 0.10's exports, with the results that JAX gives. check_sharded_exports.py tries more.
 // RUN: rm -rf %t && split-file %s %t && cd %t
 
-// RUN: for runtime in reference thunk compiled; do \
+// RUN: for runtime in reference thunk compiled gpu-sim; do \
 // RUN:   weft run jit.mlir --devices=4 --runtime=$runtime | FileCheck %s --check-prefix=JIT && \
 // RUN:   weft run map.mlir --devices=4 --runtime=$runtime | FileCheck %s --check-prefix=MAP || exit 1; done
 // JIT: i32[8] [9, 9, 11, 11, 15, 15, 15, 15]

@@ -48,10 +48,10 @@ TEST(OnGpu, ASteadyTrainingStepIsOneGraphLaunch) {
   const auto train = [&] {
     for (int i = 0; i < 4; ++i) {
       std::tie(state, losses.emplace_back()) =
-          step(std::move(state), tensor(std::vector(16, i), {2, 8}));
+          step(std::move(state), tensor(std::vector(16, 3), {2, 8}));
     }
   };
-  train();
+  EXPECT_EQ(count(train).graphs_built, 1);
   const float first_loss = losses[0].item<float>();
   losses.clear();
   const Counters steady = count(train);

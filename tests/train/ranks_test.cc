@@ -103,6 +103,10 @@ TEST_F(Ranks, GiveTheLossesOfOneForAGpt) {
   expect_like_one_rank(kGpt, {{2, {}}, {2, kShard}, {4, {}}, {4, kShard}});
 }
 
+TEST_F(Ranks, GiveTheLossesOfOneOnSimulatedGpus) {
+  expect_like_one_rank(kGpt + Words{"--runtime=gpu-sim"}, {{2, {}}, {2, kShard}});
+}
+
 TEST_F(Ranks, GiveTheLossesOfOneForAVit) {
   expect_like_one_rank(kVit, {{2, {}}, {2, kShard}, {4, {}}, {4, kShard}, {1, {"--devices=3"}}});
 }
