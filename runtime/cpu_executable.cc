@@ -79,8 +79,8 @@ class CpuExecutable final : public LoadedProgram, public HostCallable {
   absl::Status run_on(Places arguments, Places results) const {
     if (guarded_) return run_guarded(arguments, results);
     WEFT_ASSIGN_OR_RETURN(Workspace workspace, take_workspace());
-    for (const auto [slot, i] : argument_slots_) workspace.slots[slot] = address_of(arguments[i]);
-    for (const auto [slot, i] : result_slots_) workspace.slots[slot] = address_of(results[i]);
+    for (const auto& [slot, i] : argument_slots_) workspace.slots[slot] = address_of(arguments[i]);
+    for (const auto& [slot, i] : result_slots_) workspace.slots[slot] = address_of(results[i]);
     absl::Status status = execute(workspace);
     const std::lock_guard lock(mutex_);
     idle_.push_back(std::move(workspace));

@@ -7,6 +7,7 @@
 #include "llvm/ADT/StringExtras.h"
 #include "mlir/IR/AsmState.h"
 
+#include "weft/backends/steps/kernel_info.h"
 #include "weft/ir/location.h"
 #include "weft/passes/kernel_graph.h"
 #include "weft/passes/loop_notes.h"
@@ -48,6 +49,13 @@ class SourceFiles {
 
   std::map<std::string, std::vector<std::string>> lines_;
 };
+
+bool is_returned(Value value) {
+  return llvm::any_of(value.getUsers(), [](Operation* user) {
+    return isa<stablehlo::ReshapeOp>(user) ? is_returned(user->getResult(0))
+                                           : user->hasTrait<mlir::OpTrait::IsTerminator>();
+  });
+}
 
 class LaunchGraph {
  public:
@@ -100,8 +108,14 @@ class LaunchGraph {
     op->print(stream, names_);
     List reads, writes;
     for (mlir::OpOperand& use : op->getOpOperands()) reads.push_back(describe(use));
-    for (Value result : op->getResults()) writes.push_back(describe(result));
+    for (Value result : op->getResults()) {
+      Object tensor = describe(result);
+      tensor["returned"] = is_returned(result);
+      writes.push_back(std::move(tensor));
+    }
+    auto fusion = dyn_cast<ir::FusionOp>(op);
     Object node{{"op", op->getName().stripDialect().str()},
+                {"summary", fusion ? summary_of(fusion, /*is_causal=*/false) : ""},
                 {"parent", parent},
                 {"scope", text(origin.scope)},
                 {"backward", origin.is_backward},

@@ -18,7 +18,7 @@ const profiledTime = sum(steps, (step) => step.ns ?? 0);
 nodes.forEach((node, id) => {
   const step = steps[node.step];
   const largest = node.writes.reduce((a, b) => (b.bytes > a.bytes ? b : a), node.writes[0]);
-  const name = node.symbol || step?.name || node.op;
+  const name = node.symbol || step?.name || node.summary || node.op;
   Object.assign(node, { id, name, result: largest?.type ?? "", readers: [], children: [] });
   nodes[node.parent]?.children.push(node);
   if (step) (step.nodes ??= []).push(node);
@@ -68,9 +68,13 @@ function profileOf(node) {
 }
 
 function edgesOf(view, node) {
-  const why = (edge, maker, reader) =>
-    edge.why || (maker && (maker.op === "fusion" && reader.op === "fusion"
-      ? "a loop or a branch lies between the two" : "only kernels are fused"));
+  const parent = nodes[node.parent];
+  const crossesFlow = "it enters or leaves a loop or a branch";
+  const why = (edge, maker, reader) => {
+    if (edge.why || !maker) return edge.why;
+    const isFlow = maker.parent !== reader.parent || maker.children[0] || reader.children[0];
+    return isFlow ? crossesFlow : "only kernels are fused";
+  };
   const row = (direction, edge, other, reason) =>
     [direction, html("span", { class: "whole" }, edge.type), other, reason];
   return table(["", "tensor", "from or to", "why fusion stopped"], [
@@ -81,6 +85,8 @@ function edgesOf(view, node) {
     }),
     ...node.readers.map((edge) =>
       row("out", edge, linkTo(view, nodes[edge.to]), why(edge, node, nodes[edge.to]))),
+    ...node.writes.filter((edge) => edge.returned).map((edge) =>
+      row("out", edge, parent ? linkTo(view, parent) : "a result", parent && crossesFlow)),
   ]);
 }
 
@@ -105,7 +111,8 @@ function nodePanel(view, node) {
     html("h3", {}, "Profile"), profileOf(node),
     html("h3", {}, "Edges"), edgesOf(view, node),
     fold("IR", node.ir.replace(/ {weft\.apart = .*?]}/g, ""), { open: "" }),
-    owner && codeForms.map((form) => fold(form[0], codeOf(owner.symbol, form))));
+    owner && codeForms.map((form) => fold(form[0],
+      codeOf(owner.symbol, form) || codeOf(steps[owner.step]?.symbol ?? "", form))));
 }
 
 function kernelsView(id) {

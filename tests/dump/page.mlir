@@ -19,6 +19,9 @@
 // RUN: weft opt %S/Inputs/names.mlir --passes=lower-dots,fuse --nofusion --dump_to=dump \
 // RUN:   | grep -e 'weft.apart = .*"--nofusion"'
 
+// RUN: weft compile %S/Inputs/names.mlir --runtime=gpu --output=gpu.weft --dump_to=gpu
+// RUN: grep -q '\.entry k0_tanh' gpu/000-*/index.html
+
 // A compilation that fails leaves a page, and another's index.html is left alone.
 // RUN: mkdir site && echo mine > site/index.html
 // RUN: not weft opt %S/Inputs/names.mlir --passes=simplify,nonsense --dump_to=site

@@ -17,13 +17,13 @@ def read_speedups() -> list[tuple[float, str]]:
     rows = re.findall(r"^\| (`.*?) \|.*\| ([\d.]+)x \|$", section, re.MULTILINE)
     if not rows:
         raise SystemExit(f"{PAGE} has no speed-ups under the heading Workloads")
-    return sorted(((float(ratio), name.replace("`", "")) for name, ratio in rows), reverse=True)
+    return [(float(ratio), name.replace("`", "")) for name, ratio in rows]
 
 
 def draw(rows: list[tuple[float, str]]) -> str:
     """Bars start at 1x on a logarithmic axis, so that a loss shows as clearly as a gain."""
-    low = min(-0.25, math.log2(rows[-1][0]))
-    high = max(1.0, math.log2(rows[0][0]))
+    low = min(-0.25, math.log2(min(rows)[0]))
+    high = max(1.0, math.log2(max(rows)[0]))
     bottom = TOP + PITCH * len(rows)
 
     def x(ratio: float) -> float:

@@ -16,7 +16,7 @@ namespace {
 
 constexpr char kStyle[] = R"(
 :root { color-scheme: light dark }
-body { font: 15px/1.5 system-ui, sans-serif; max-width: 62em; margin: 2em auto; padding: 0 1em }
+body { font: 15px/1.5 system-ui, sans-serif; max-width: 72em; margin: 2em auto; padding: 0 1em }
 h2 { font-size: 1.1em; margin-top: 2em }
 table { border-collapse: collapse; width: 100% }
 th, td { text-align: left; padding: .2em .6em; border-bottom: 1px solid #8884; vertical-align: middle }
@@ -57,8 +57,11 @@ std::string chart_of(const Row& row, double longest) {
 }
 
 std::string html_of(const Table& table) {
+  // An outlier's whisker runs off the chart, rather than squeezing every bar.
   double longest = 1e-300;
-  for (const Row& row : table.rows) longest = std::max(longest, row.quantile(1));
+  for (const Row& row : table.rows) {
+    longest = std::max(longest, std::min(row.quantile(1), 2 * row.median()));
+  }
   std::string html = absl::StrFormat(
       "<h2>%s</h2>\n<table>\n<tr><th><th><th class=number>median, %s<th class=number>range<th>\n",
       escape(table.title), escape(table.unit));
