@@ -98,7 +98,8 @@ TEST(JitTest, ADonatedTensorsCopiesKeepTheirValues) {
     const float* memory = x.data<float>().data();
     x = bump(std::move(x));
     EXPECT_EQ(x.data<float>()[39], 3);
-    if (options.runtime != "reference")
+    // What the host sees of a GPU's tensor is a copy.
+    if (options.runtime != "reference" && options.runtime != "gpu-sim")
       EXPECT_EQ(x.data<float>().data(), memory) << describe(options);
     EXPECT_EQ(bump.report().traces, 1);
   }
