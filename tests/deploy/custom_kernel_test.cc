@@ -57,7 +57,7 @@ class CustomKernel : public testing::Test {
       return jit(with_form, Options{.runtime = runtime})(x).template to_vector<float>();
     };
     const std::vector<float> expected = run(by_ops, "reference");
-    for (const char* runtime : {"reference", "thunk", "compiled"}) {
+    for (const char* runtime : {"reference", "thunk", "compiled", "gpu-sim"}) {
       EXPECT_THAT(run(by_kernel, runtime), Pointwise(FloatNear(1e-4), expected)) << runtime;
     }
   }
