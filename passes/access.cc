@@ -16,6 +16,9 @@ using mlir::Value;
 constexpr int64_t kMinAccumulatedGroups = 4;
 // The right operand of a small matmul stays in the second-level cache while rows stream past it.
 constexpr int64_t kSmallMatmulBytes = 256 << 10;
+// A batch of narrow ones, as in attention, may stream it from the third level instead. That costs
+// less than storing the scores would, if there are matrices enough to stay in one kernel.
+constexpr int64_t kMinNarrowBatch = 8, kNarrowSide = 128, kNarrowMatmulBytes = 4 << 20;
 // Below this many multiply-adds, packing operands costs more than it saves.
 constexpr int64_t kSmallMatmulWork = 1 << 22;
 constexpr int kMixed = -2, kRepeated = -1;
@@ -254,9 +257,11 @@ MatmulLayout::MatmulLayout(DotGeneralOp op) {
   k = shape_of(op.getRhs()).end()[-2];
   lhs_transposed = op.getDotDimensionNumbers().getLhsContractingDimensions()[0] == shape.size() - 2;
   const int64_t resident_bytes = (accumulates() ? m : k) * n * sizeof(float);
+  const bool is_narrow =
+      batch >= kMinNarrowBatch && std::min(accumulates() ? m : k, n) <= kNarrowSide;
   is_large = op->hasAttr(kLibraryAttribute) ||
              (ir::dtype_of(op.getResult()) == f32 &&
-              (resident_bytes > kSmallMatmulBytes ||
+              (resident_bytes > (is_narrow ? kNarrowMatmulBytes : kSmallMatmulBytes) ||
                (batch < kMinAccumulatedGroups && m * n * k > kSmallMatmulWork)));
 }
 

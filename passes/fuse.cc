@@ -11,7 +11,9 @@
 #include "weft/passes/library_matmul.h"
 #include "weft/passes/passes.h"
 #include "weft/passes/processor.h"
+#include "weft/passes/recompute.h"
 #include "weft/passes/stages.h"
+#include "weft/runtime/optimizations.h"
 
 namespace weft {
 namespace {
@@ -221,6 +223,8 @@ class Outliner {
 };
 
 void fuse_block(Block& block, const Options& options) {
+  if (options.fusion && is_enabled(options, "tiles") && is_enabled(options, "recompute"))
+    recompute_wide_products(block);
   prepare(block, Processor::of(options));
   for (Operation& op : block) {
     if (!is_control_flow(&op)) continue;

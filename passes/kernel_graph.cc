@@ -6,6 +6,7 @@
 
 #include "weft/passes/library_matmul.h"
 #include "weft/passes/processor.h"
+#include "weft/passes/recompute.h"
 #include "weft/passes/stages.h"
 #include "weft/runtime/optimizations.h"
 
@@ -178,7 +179,8 @@ class KernelGraph {
     for_each_leaf(op, is_inlined, [&](Value leaf, Access access) {
       readers_[strip_reshapes(leaf)].push_back(id);
       Operation* producer = leaf.getDefiningOp();
-      if (!roots_.roots.contains(producer) || !destinations_of(producer).empty()) {
+      if (!roots_.roots.contains(producer) || !destinations_of(producer).empty() ||
+          (op->hasAttr(kRecomputedAttribute) && !producer->hasAttr(kRecomputedAttribute))) {
         return add_dependency(leaf);
       }
       // What accumulates is whole only at the end of its group.

@@ -2,6 +2,8 @@
 // [batch..., k, n]. The transposes and reshapes that this adds are views, and mostly become
 // strides. A product with a vector reads each element once, so it becomes a reduction, which fuses.
 
+#include "mlir/IR/TypeUtilities.h"
+
 #include "weft/ir/builder.h"
 #include "weft/passes/access.h"
 #include "weft/passes/passes.h"
@@ -92,6 +94,44 @@ bool is_read_transposed(stablehlo::DotGeneralOp op, const Factor& lhs) {
   return false;
 }
 
+// second(first(x)) as first(second(x)), where one converts elements and the other moves them.
+Value commute(mlir::Operation* first, mlir::Operation* second) {
+  mlir::OpBuilder b(second);
+  const auto apply = [&](mlir::Operation* op, Value x) {
+    mlir::Operation* copy = b.clone(*op);
+    const Value model = op->getResult(0);
+    copy->setOperand(0, x);
+    copy->getResult(0).setType(mlir::RankedTensorType::get(
+        shape_of(is_view(op) ? model : x), mlir::getElementTypeOrSelf(is_view(op) ? x : model)));
+    return copy->getResult(0);
+  };
+  return apply(first, apply(second, first->getOperand(0)));
+}
+
+// Narrow floats are converted on the way into a product and out of it. The transposes beyond those
+// conversions decide its best form, so they move next to it.
+void bring_transposes_near(stablehlo::DotGeneralOp op) {
+  using namespace stablehlo;
+  for (mlir::OpOperand& operand : op->getOpOperands()) {
+    for (mlir::OpOperand* use = &operand;; use = &use->get().getDefiningOp()->getOpOperand(0)) {
+      mlir::Operation* conversion = use->get().getDefiningOp();
+      if (!isa_and_present<ConvertOp, ReducePrecisionOp>(conversion)) break;
+      mlir::Operation* view = conversion->getOperand(0).getDefiningOp();
+      if (!isa_and_present<TransposeOp, ReshapeOp>(view)) break;
+      use->set(commute(view, conversion));
+    }
+  }
+  const auto only_reader = [](mlir::Operation* x) {
+    return x && x->hasOneUse() ? *x->user_begin() : nullptr;
+  };
+  auto conversion = dyn_cast_if_present<ConvertOp>(only_reader(op));
+  auto transpose = dyn_cast_if_present<TransposeOp>(only_reader(conversion));
+  if (!transpose) return;
+  transpose.getResult().replaceAllUsesWith(commute(conversion, transpose));
+  transpose.erase();
+  conversion.erase();
+}
+
 Value lower(stablehlo::DotGeneralOp op) {
   ir::Builder b(op);
   const auto numbers = op.getDotDimensionNumbers();
@@ -125,10 +165,13 @@ bool goes_to_library(stablehlo::DotGeneralOp op, const Options& options) {
 }  // namespace
 
 mlir::LogicalResult lower_dots(mlir::ModuleOp module, const Options& options) {
-  module.walk([](stablehlo::DotGeneralOp op) {
+  llvm::SmallVector<stablehlo::DotGeneralOp> dots;
+  module.walk([&](stablehlo::DotGeneralOp op) { dots.push_back(op); });
+  for (stablehlo::DotGeneralOp op : dots) {
+    bring_transposes_near(op);
     op.getResult().replaceAllUsesWith(lower(op));
     op.erase();
-  });
+  }
   module.walk([&](stablehlo::DotGeneralOp op) {
     if (goes_to_library(op, options))
       op->setAttr(kLibraryAttribute, mlir::UnitAttr::get(op.getContext()));

@@ -96,7 +96,7 @@ class TriangleFinder {
       const std::optional<int64_t> offset =
           MaskReader().diagonal_of(select.getPred(), triangle_.lines, triangle_.columns);
       if (!fill || !offset || *offset > triangle_.offset) return Tail::unknown;
-      return *fill <= -1e30 ? Tail::huge_negative : zero_if(*fill == 0);
+      return *fill <= -0x1p99 ? Tail::huge_negative : zero_if(*fill == 0);
     }
     if (isa<ReshapeOp, ConvertOp>(op)) return tail(0);
     // Less the maximum of its line, as in a softmax.

@@ -31,6 +31,15 @@ TEST(Fusion, AttentionKeepsNoSquareArray) {
   EXPECT_LT(stats.temp_bytes, 8 * 256 * 256 * 4 / 2);
 }
 
+TEST(Fusion, TheBackwardPassComputesAttentionsScoresAgain) {
+  const Shape shape = {256, 8, 8};
+  const Function function = with_gradients(two_attention_layers);
+  const Tensors inputs = {sample(shape), sample(shape), sample(shape), sample(shape)};
+  constexpr int64_t kSquareBytes = 8 * 256 * 256 * 4;
+  EXPECT_LT(expect_agreement(function, inputs).temp_bytes, kSquareBytes / 2);
+  EXPECT_GT(expect_agreement(function, inputs, {.disable = "recompute"}).temp_bytes, kSquareBytes);
+}
+
 TEST(Fusion, AttentionSkipsMaskedTiles) {
   // A NaN in the last value reaches the first query, as 0 * NaN, only if its tile is computed.
   const Shape shape = {256, 8, 16};

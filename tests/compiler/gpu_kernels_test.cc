@@ -51,10 +51,10 @@ TEST(GpuKernels, TransposesOfWholeAndRaggedTiles) {
 }
 
 TEST(GpuKernels, AttentionKeepsNoSquareArray) {
-  const Shape shape = {256, 32, 4};
-  const ProgramStats stats = check(with_gradients(causal_attention),
+  const Shape shape = {256, 16, 4};
+  const ProgramStats stats = check(with_gradients(two_attention_layers),
                                    {sample(shape), sample(shape), sample(shape), sample(shape)});
-  EXPECT_LT(stats.temp_bytes, 32 * 256 * 256 * 4 / 2);
+  EXPECT_LT(stats.temp_bytes, 16 * 256 * 256 * 4 / 2);
 }
 
 TEST(GpuKernels, AttentionOfRaggedSizes) {

@@ -33,6 +33,12 @@ inline Tensor causal_attention(Tensors x) {
   return einsum("hqk,khd->qhd", weights, x[2]);
 }
 
+// The backward pass of the first comes long after its forward pass.
+inline Tensor two_attention_layers(Tensors x) {
+  const Tensor first = causal_attention(x);
+  return causal_attention({first, x[1] + first, first});
+}
+
 struct MatmulCase {
   const char* formula;
   Shape lhs, rhs, result;
