@@ -8,16 +8,31 @@
 #include "weft/runtime/memory.h"
 #include "weft/runtime/spin.h"
 #include "weft/runtime/status.h"
+#include "weft/runtime/thread_pool.h"
 
 namespace weft {
 namespace {
 
 thread_local Communicator* own_communicator = nullptr;
 
-uint32_t wait_for_change(const std::atomic<uint32_t>& word, uint32_t seen) {
-  if (!spin_until([&] { return word != seen; }, kSpinTime)) word.wait(seen);
-  return word;
-}
+// With more threads than cores, the one that is waited for may need this very core.
+class Waiter {
+ public:
+  explicit Waiter(int threads) : is_crowded_(threads > available_cores()) {}
+
+  uint32_t for_change(const std::atomic<uint32_t>& word, uint32_t seen) const {
+    const auto has_changed = [&] {
+      if (is_crowded_ && word == seen) std::this_thread::yield();
+      return word != seen;
+    };
+    if (!spin_until(has_changed, is_crowded_ ? std::chrono::microseconds(0) : kSpinTime))
+      word.wait(seen);
+    return word;
+  }
+
+ private:
+  const bool is_crowded_;
+};
 
 // Where the threads put up what they send.
 class Meeting {
@@ -27,7 +42,7 @@ class Meeting {
     std::span<const Message> sends;
   };
 
-  explicit Meeting(int size) : posts(size) {}
+  explicit Meeting(int size) : posts(size), wait_(size) {}
 
   void reset() { arrived_ = state_ = 0; }
 
@@ -40,7 +55,7 @@ class Meeting {
       state_.notify_all();
       return absl::OkStatus();
     }
-    const uint32_t after = before & kSomeoneLeft ? before : wait_for_change(state_, before);
+    const uint32_t after = before & kSomeoneLeft ? before : wait_.for_change(state_, before);
     if (after / kRound != before / kRound) return absl::OkStatus();
     const std::lock_guard lock(mutex_);
     return Greeting().expect_same(farewell_, rank, first_to_leave_);
@@ -60,6 +75,7 @@ class Meeting {
  private:
   static constexpr uint32_t kSomeoneLeft = 1, kRound = 2;
 
+  const Waiter wait_;
   alignas(kAlignment) std::atomic<uint32_t> arrived_ = 0;
   alignas(kAlignment) std::atomic<uint32_t> state_ = 0;
   std::mutex mutex_;
@@ -102,7 +118,7 @@ class ThreadTeam {
  public:
   using Work = absl::FunctionRef<absl::Status(Communicator&)>;
 
-  explicit ThreadTeam(int size) : meeting_(size), outcomes_(size) {
+  explicit ThreadTeam(int size) : wait_(size), meeting_(size), outcomes_(size) {
     for (int rank = 0; rank < size; ++rank) {
       Communicator& added = ranks_.emplace_back(std::make_unique<ThreadTransport>(meeting_, rank));
       added.local_rank = rank;
@@ -124,7 +140,7 @@ class ThreadTeam {
     ++launches_;
     launches_.notify_all();
     play(0);
-    for (uint32_t left = running_; left > 0;) left = wait_for_change(running_, left);
+    for (uint32_t left = running_; left > 0;) left = wait_.for_change(running_, left);
     // Those that were aborted only followed another.
     return *std::ranges::max_element(outcomes_, {}, [](const absl::Status& outcome) {
       return !outcome.ok() + (!outcome.ok() && !absl::IsAborted(outcome));
@@ -134,7 +150,7 @@ class ThreadTeam {
  private:
   void serve(int rank, uint32_t seen) {
     while (true) {
-      seen = wait_for_change(launches_, seen);
+      seen = wait_.for_change(launches_, seen);
       play(rank);
       if (--running_ == 0) running_.notify_all();
     }
@@ -149,6 +165,7 @@ class ThreadTeam {
     meeting_.leave(rank, "has ended without reaching this collective");
   }
 
+  const Waiter wait_;
   Meeting meeting_;
   std::deque<Communicator> ranks_;
   std::vector<absl::Status> outcomes_;
