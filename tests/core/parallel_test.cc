@@ -2,8 +2,10 @@
 // the same arithmetic on the stacked tensors.
 
 #include "core/checks.h"
+#include "scratch_folder.h"
 
 #include "weft/runtime/distributed/communicator.h"
+#include "weft/runtime/file.h"
 
 namespace weft::test {
 namespace {
@@ -149,18 +151,32 @@ TEST(Shard, IsPartOfASignature) {
               testing::ElementsAre("argument 0 changed its sharding"));
 }
 
+Tensor layers_loss(const Tensors& weights, Tensor x) {
+  for (const Tensor& w : weights) x = tanh(matmul(x, w));
+  return sum(x);
+}
+
 TEST(Shard, SendsManyGradientsAsOneBucket) {
-  const auto loss = [](const Tensors& weights, Tensor x) {
-    for (const Tensor& w : weights) x = tanh(matmul(x, w));
-    return sum(x);
-  };
   const Tensors weights(5, sample({4, 4}));
   const Tensor x = sample({6, 4});
   for (const auto& [disable, count] : {std::pair("", 1), std::pair("buckets", 5)}) {
-    const auto gradient = jit(grad(loss), on(2, {.disable = disable}));
-    expect_near(gradient(weights, shard(x)), grad(loss)(weights, x));
+    const auto gradient = jit(grad(layers_loss), on(2, {.disable = disable}));
+    expect_near(gradient(weights, shard(x)), grad(layers_loss)(weights, x));
     EXPECT_EQ(gradient.report().program.collectives, count);
   }
+}
+
+TEST(Shard, SendsFullBucketsDuringTheBackwardPass) {
+  const Tensors weights(3, sample({768, 768}, -0.05, 0.05));
+  const Tensor x = sample({4, 768});
+  const ScratchFolder folder;
+  const auto gradient = jit(grad(layers_loss), on(2, {.dump_to = folder / "dump"}));
+  expect_near(gradient(weights, shard(x)), jit(grad(layers_loss))(weights, x));
+  std::string schedule;
+  for (const auto& file : std::filesystem::recursive_directory_iterator(folder / "dump")) {
+    if (file.path().string().ends_with("-schedule.txt")) schedule = *read_file(file.path());
+  }
+  EXPECT_THAT(schedule, testing::ContainsRegex("all_reduce.*dot_general.*all_reduce.*await"));
 }
 
 // The race's nested_while, in which every sum is exact.
