@@ -25,6 +25,7 @@ MAX_BYTES = 48 << 20
 MAX_STORED_INPUT_BYTES = 16 << 10
 MODELS = ["vit_train", "gpt2_train", "gpt2_forward", "gpt2_bf16_train", "gpt_tiny_bf16_train"]
 LOOPS = ["backproject", "nested_while", "ode_scan", "gru_grad"]
+TOO_LARGE_TO_SIMULATE = ("gpt2", "vit", "backproject")
 PEER_FILES = ["gpu_peer.py", "peers.py", "pitfalls.py", "torch_workloads.py", "workloads.py"]
 # Every Linux has these, and a copy from another would not suit its driver.
 SYSTEM_LIBRARIES = ("libc.", "libm.", "libstdc++.", "libgcc_s.", "ld-linux")
@@ -98,8 +99,8 @@ def main() -> None:
     if unknown := set(options.names) - set(known):
         parser.error(f"the program '{min(unknown)}' is none of {', '.join(known)}")
     is_real = options.runtime == "gpu"
-    names = options.names or [name for name in known if is_real or "gpt2" not in name]
-    names = list(dict.fromkeys(names))
+    usual = [name for name in known if is_real or not name.startswith(TOO_LARGE_TO_SIMULATE)]
+    names = list(dict.fromkeys(options.names)) or usual
     flags = [f"--runtime={options.runtime}", *[f"--target={options.target}"] * is_real]
 
     folder = BUILD / f"{options.runtime}-bundle"

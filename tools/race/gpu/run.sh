@@ -36,10 +36,12 @@ if has_module nvidia.cu13; then
   libraries+=:$("$python" -c 'import nvidia.cu13 as m; print(list(m.__path__)[0])')/lib
 fi
 
-# job LOG COMMAND...: leaves its output in LOG.out, or else "late" or "failed".
+# job SHARE LOG COMMAND...: leaves its output in LOG.out, or else "late" or "failed". It gets that
+# percentage of the limit at most, so that one hang does not cost all the other results.
 job() {
-  local log=$logs/$1 left=$((limit - SECONDS)) status=124
-  shift
+  local most=$(($1 * limit / 100)) log=$logs/$2 left=$((limit - SECONDS)) status=124
+  shift 2
+  ((left < most)) || left=$most
   if ((left > 0)); then
     timeout --signal=KILL --foreground "$left" "$@" >"$log.out" 2>"$log.log"
     status=$?
@@ -61,7 +63,7 @@ echo "Logs: $logs"
 # The driver compiles each program's PTX on one core, so several are checked at once.
 for name in "${names[@]}"; do
   while (($(jobs -pr | wc -l) >= $(nproc) / 2 + 1)); do wait -n; done
-  job "$name.check" "${runner[@]}" check "$here/programs/$name" &
+  job 40 "$name.check" "${runner[@]}" check "$here/programs/$name" &
 done
 wait
 status=0 timed=()
@@ -77,7 +79,9 @@ for name in "${names[@]}"; do
   echo "| $name | $verdict |"
 done
 
-for name in "${timed[@]}"; do job "$name.weft" "${runner[@]}" time "$here/programs/$name" 0.5; done
+for name in "${timed[@]}"; do
+  job 15 "$name.weft" "${runner[@]}" time "$here/programs/$name" 0.5
+done
 
 # The peers all compile at once, and are then timed one at a time.
 peers=()
@@ -86,7 +90,7 @@ has_module torch && peers+=("${modes[@]/#/torch.compile-}")
 for name in "${timed[@]}"; do
   for peer in "${peers[@]}"; do
     [[ $peer != jax && " ${LOOPS[*]} " == *" $name "* ]] && continue
-    job "$name.$peer" "$python" -B "$here/peers/gpu_peer.py" "$peer" "$name" "$RUNTIME" \
+    job 100 "$name.$peer" "$python" -B "$here/peers/gpu_peer.py" "$peer" "$name" "$RUNTIME" \
       "$logs/lock" $((limit - SECONDS)) &
   done
 done
