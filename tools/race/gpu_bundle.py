@@ -15,6 +15,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 from peers import lower, run
 from safetensors.numpy import save_file
@@ -40,8 +41,6 @@ def range_like(x: np.ndarray) -> np.ndarray:
 
 
 def write_inputs(work: Any, path: Path) -> None:
-    import jax
-
     arrays = {}
     for i, leaf in enumerate(jax.tree.leaves(work.args)):
         x = np.array(leaf, order="C")
@@ -64,9 +63,11 @@ def pack_program(name: str, folder: Path, flags: list[str]) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         source, for_cpu = Path(scratch, "program.mlir"), Path(scratch, "cpu.weft")
         source.write_text(lowered.as_text())
-        del work, lowered  # GPT-2's arguments take gigabytes.
         compile_ = [str(BUILD / "bin/weft"), "compile", str(source)]
         subprocess.run([*compile_, *flags, f"--output={folder}/program.weft"], check=True)
+        if work.frugal_fn:
+            source.write_text(jax.jit(work.frugal_fn).lower(*work.args).as_text())
+        del work, lowered  # GPT-2's arguments take gigabytes.
         subprocess.run([*compile_, f"--output={for_cpu}"], check=True, stderr=subprocess.DEVNULL)
         subprocess.run([BUILD / "bin/weft_gpu_runner", "expect", folder, for_cpu], check=True)
 
@@ -85,7 +86,7 @@ def pack_runner(folder: Path) -> None:
 
 
 def main() -> None:
-    os.environ["JAX_PLATFORMS"] = "cpu"
+    jax.config.update("jax_platforms", "cpu")
     os.environ.pop("WEFT_FLAGS", None)
     parser = argparse.ArgumentParser(
         prog="./dev gpu-bundle", description=__doc__, formatter_class=argparse.RawTextHelpFormatter

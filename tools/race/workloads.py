@@ -26,6 +26,7 @@ class Workload:
     args: tuple[Any, ...]
     donate: tuple[int, ...] = ()
     tolerance: float = 1e-4  # on |got - want| / |want|, Euclidean, per result
+    frugal_fn: Callable[..., Any] | None = None  # The same results from much less memory.
 
     @property
     def state(self) -> int:
@@ -146,15 +147,30 @@ def training(
     params: Tree,
     inputs: np.ndarray,
     labels: np.ndarray,
+    is_huge: bool = False,
 ) -> Workload:
     optimizer, moments = warm_adamw(rng, params)
 
-    def step(params: Tree, moments: Tree, inputs: Array, labels: Array) -> Tree:
-        loss, grads = jax.value_and_grad(lambda p: cross_entropy(model(p, inputs), labels))(params)
+    def at_once(params: Tree, inputs: Array, labels: Array) -> Tree:
+        return jax.value_and_grad(lambda p: cross_entropy(model(p, inputs), labels))(params)
+
+    def by_example(params: Tree, inputs: Array, labels: Array) -> Tree:
+        def add(total: Tree, example: Tree) -> Tree:
+            more = at_once(params, *example)
+            return jax.tree.map(lambda t, m: t + m / len(inputs), total, more), None
+
+        zero = jax.tree.map(jnp.zeros_like, (0.0, params))
+        return lax.scan(add, zero, (inputs[:, None], labels[:, None]))[0]
+
+    def step(
+        params: Tree, moments: Tree, inputs: Array, labels: Array, gradient: Any = at_once
+    ) -> Tree:
+        loss, grads = gradient(params, inputs, labels)
         updates, moments = optimizer.update(grads, moments, params)
         return optax.apply_updates(params, updates), moments, loss
 
-    return Workload(step, (params, moments, inputs, labels), donate=(0, 1), tolerance=1e-3)
+    frugal = partial(step, gradient=by_example) if is_huge else None
+    return Workload(step, (params, moments, inputs, labels), (0, 1), 1e-3, frugal)
 
 
 def random_tokens(rng: Generator, batch: int, length: int, vocab: int = 50257) -> np.ndarray:
@@ -192,8 +208,8 @@ def gpt_in_bf16(p: Tree, tokens: Array, heads: int) -> Array:
 def bf16_train(rng: Generator, layers: int, heads: int, vocab: int, length: int) -> Workload:
     """One AdamW step of a GPT on a batch of 8, with matmuls in bf16."""
     params = init_gpt(rng, layers, 64 * heads, vocab, length)
-    batch = (random_tokens(rng, 8, length, vocab) for _ in range(2))
-    work = training(rng, partial(gpt_in_bf16, heads=heads), params, *batch)
+    inputs, labels = (random_tokens(rng, 8, length, vocab) for _ in range(2))
+    work = training(rng, partial(gpt_in_bf16, heads=heads), params, inputs, labels, is_huge=True)
     return replace(work, tolerance=0.02)
 
 

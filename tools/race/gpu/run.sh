@@ -107,10 +107,10 @@ for name in "${timed[@]}"; do
   times=()
   for who in weft "${peers[@]}"; do times+=("$(result "$name.$who")"); done
   printf '| %s ' "$name" "${times[@]}"
-  printf '%s\n' "${times[@]}" | awk '
+  printf '%s\n' "${times[@]}" | awk -v runtime="$RUNTIME" '
     NR == 1 { weft = $1 + 0; next }
     $1 + 0 > 0 && (!best || $1 + 0 < best) { best = $1 + 0 }
-    END { print "|", (weft && best ? sprintf("%.2fx", best / weft) : ""), "|" }'
+    END { print "|", (runtime == "gpu" && weft && best ? sprintf("%.2fx", best / weft) : ""), "|" }'
 done
 printf '\nIt took %d s.\n' "$SECONDS"
 exit $status
