@@ -129,7 +129,9 @@ class Trainer {
     outcome_.compile_seconds = watch.seconds();
     outcome_.program = step_.report().program;
     const double copies = 1 + 2.0 / (is_sharded_ ? process_count() : 1);
-    require_memory(copies * sizeof(float) * outcome_.parameters + outcome_.program.temp_bytes,
+    // A GPU's allocator has its own refusal.
+    const int64_t temp_bytes = default_options().runtime == "gpu" ? 0 : outcome_.program.temp_bytes;
+    require_memory(copies * sizeof(float) * outcome_.parameters + temp_bytes,
                    absl::StrCat("a step with --batch=", recipe().batch,
                                 " --accumulate=", recipe().accumulate));
     progress_.note(absl::StrFormat("%s parameters, compiled in %.1f s; %s",
