@@ -10,12 +10,29 @@
 #include "weft/models/gpt.h"
 #include "weft/models/vit.h"
 #include "weft/optim/optimizers.h"
+#include "weft/runtime/program_file.h"
 
 namespace weft::models {
 namespace {
 
 using testing::HasSubstr;
 using testing::Not;
+
+// The driver refuses a launch that differs from its kernel's declaration. The simulator has none.
+void expect_launches_to_fit(const std::vector<Step>& steps, const std::string& ptx) {
+  for (const Step& step : steps) {
+    for (const std::vector<Step>& body : step.bodies) expect_launches_to_fit(body, ptx);
+    const bool steers = !step.bodies.empty();
+    if (step.kind != Step::Kind::kernel && !steers) continue;
+    const size_t start = ptx.find(".entry " + step.text + "(");
+    ASSERT_NE(start, std::string::npos) << step.text;
+    const std::string header = ptx.substr(start, ptx.find('{', start) - start);
+    const int slots = step.read_slots + step.written_slots + steers;
+    EXPECT_THAT(header, HasSubstr("_param_0[" + std::to_string(8 * slots) + "]\n)"));
+    EXPECT_THAT(header, testing::ContainsRegex(
+                            "ntid " + std::to_string(steers ? 1 : step.block_threads) + "[^0-9]"));
+  }
+}
 
 class GpuAssembly : public testing::Test {
  protected:
@@ -27,8 +44,9 @@ class GpuAssembly : public testing::Test {
   template <typename Function, typename... Arguments>
   std::string assemble(Function function, Arguments... arguments) {
     const ScratchFolder folder;
-    jit(function, Options{.runtime = "gpu", .cache = false, .dump_to = folder / "dump"})
-        .entry({}, std::move(arguments)...);
+    const CompiledEntry entry =
+        jit(function, Options{.runtime = "gpu", .cache = false, .dump_to = folder / "dump"})
+            .entry({}, std::move(arguments)...);
     std::string all;
     for (const auto& file : std::filesystem::recursive_directory_iterator(folder / "dump")) {
       if (file.path().extension() != ".ptx") continue;
@@ -43,6 +61,7 @@ class GpuAssembly : public testing::Test {
       }
     }
     EXPECT_THAT(all, HasSubstr(".entry"));
+    expect_launches_to_fit(entry.stored->program.value_or(Program()).steps, all);
     return all;
   }
 

@@ -41,7 +41,7 @@ struct Translation<R(Parameters...)> : std::type_identity<Theirs<R>(Theirs<Param
 #define EQUAL(ours, theirs) static_assert(static_cast<int64_t>(ours) == (theirs))
 #define FIELD(type, ours, theirs)                                         \
   static_assert(offsetof(type, ours) == offsetof(Theirs<type>, theirs) && \
-                sizeof(type{}.ours) == sizeof(Theirs<type>{}.theirs))
+                sizeof(decltype(type{}.ours)) == sizeof(decltype(Theirs<type>{}.theirs)))
 
 HANDLE(Context, CUcontext);
 HANDLE(Event, CUevent);

@@ -47,8 +47,9 @@ TEST(OnGpu, ASteadyTrainingStepIsOneGraphLaunch) {
   std::vector<Tensor> losses;
   const auto train = [&] {
     for (int i = 0; i < 4; ++i) {
-      std::tie(state, losses.emplace_back()) =
-          step(std::move(state), tensor(std::vector(16, 3), {2, 8}));
+      auto [next, loss] = step(std::move(state), tensor(std::vector(16, 3), {2, 8}));
+      state = std::move(next);
+      losses.push_back(loss);
     }
   };
   EXPECT_EQ(count(train).graphs_built, 1);

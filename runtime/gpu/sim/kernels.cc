@@ -162,8 +162,9 @@ Result api::launch_kernel(Function* function, unsigned grid_x, unsigned grid_y, 
     if (const std::string limit = broken_limit(*function, grid, bytes); !limit.empty()) {
       return refuse(Result::invalid_value, limit + " is beyond CUDA's limits");
     }
+    const size_t count = bytes / sizeof(Address);
     const auto run = [&context, grid, weak = function->weak_from_this(),
-                      copied = std::vector(slots, slots + bytes / sizeof(Address))] {
+                      copied = std::vector(slots, slots + count)] {
       const std::shared_ptr<Function> function = weak.lock();
       if (!function) return refuse(Result::launch_failed, "a kernel was unloaded before it ran");
       ++context.counters.kernels_run;
