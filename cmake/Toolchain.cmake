@@ -24,7 +24,8 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   add_link_options(-fuse-ld=lld)
 endif()
 if(WEFT_SANITIZE)
-  add_compile_options(-fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all
+  # Optimising the checks would take longer than the tests do.
+  add_compile_options(-O0 -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all
                       -gline-tables-only -D_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=address,undefined)
 endif()

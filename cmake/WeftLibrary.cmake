@@ -13,9 +13,8 @@ function(weft_library folder)
 endfunction()
 
 # MLIR's headers take most of the build's time, so they are parsed once. Code that builds IR
-# spends its own time inside libMLIR, and gains nothing from more than -O1. Optimising the
-# sanitizers' checks as well would take longer than the tests do.
-set(WEFT_IR_OPTIMIZATION $<$<CONFIG:Release>:$<IF:$<BOOL:${WEFT_SANITIZE}>,-O0,-O1>> CACHE INTERNAL "")
+# spends its own time inside libMLIR, and gains nothing from more than -O1.
+set(WEFT_IR_OPTIMIZATION $<$<AND:$<CONFIG:Release>,$<NOT:$<BOOL:${WEFT_SANITIZE}>>>:-O1> CACHE INTERNAL "")
 add_library(weft_mlir_headers OBJECT ${PROJECT_SOURCE_DIR}/cmake/mlir_headers.cc)
 target_link_libraries(weft_mlir_headers PRIVATE weft_mlir)
 target_compile_options(weft_mlir_headers PRIVATE ${WEFT_IR_OPTIMIZATION})

@@ -7,3 +7,6 @@ file(GLOB mpi_folders /usr/lib/*/openmpi/include)
 find_path(WEFT_OPEN_MPI_INCLUDE_DIR mpi.h HINTS ${mpi_folders} REQUIRED)
 set_source_files_properties(distributed/mpi.cc PROPERTIES
   COMPILE_OPTIONS "-isystem;${WEFT_OPEN_MPI_INCLUDE_DIR}")
+if(WEFT_SANITIZE)  # The simulated GPU's arithmetic is in here.
+  target_compile_options(weft_runtime PRIVATE -O1)
+endif()
