@@ -172,10 +172,10 @@ void compare_drivers(Study& study, const Comparison& comparison, const Function&
                      const Tensor& input) {
   std::vector<Variant> variants;
   for (const auto& [name, flags] :
-       {std::pair("a loop in a graph", "--cuda_graphs --disable=lanes"),
-        {"a host loop over graphs", "--cuda_graphs --disable=lanes,device-loops"},
-        {"a host loop over kernels", "--nocuda_graphs --disable=lanes"},
-        {"a thread for each lane, where it can", "--cuda_graphs --disable="}}) {
+       {std::pair("a loop in a graph", "--cuda_graphs --disable=lanes,inline-loops"),
+        {"a host loop over graphs", "--cuda_graphs --disable=lanes,inline-loops,device-loops"},
+        {"a host loop over kernels", "--nocuda_graphs --disable=lanes,inline-loops"},
+        {"one kernel for a loop that fits", "--cuda_graphs --disable="}}) {
     variants.push_back(
         {name, [input, f = jit(function, study.options(flags))] { return std::vector{f(input)}; }});
   }
