@@ -1,5 +1,6 @@
 #include "weft/ir/sharding_ops.h"
 
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "mlir/IR/DialectImplementation.h"
 
@@ -148,9 +149,14 @@ class Resolver {
     }
     mlir::Builder b(sharding.getContext());
     const auto axes = llvm::map_to_vector(sharding.getAxes(), [&](ArrayAttr names) {
+      for (StringAttr name : names.getAsRange<StringAttr>()) {
+        if (name != mesh.getAxis() && !llvm::is_contained(mesh.getIdle(), name))
+          complain("is sharded over the axis \"" + name.getValue() + "\", which its mesh lacks");
+      }
       return llvm::is_contained(names, mesh.getAxis()) ? b.getArrayAttr(mesh.getAxis())
                                                        : b.getArrayAttr({});
     });
+    mesh = MeshAttr::get(b.getContext(), mesh.getAxis(), mesh.getDevices(), /*idle=*/{});
     return ShardingAttr::get(b.getContext(), mesh, axes, sharding.getOpen());
   }
 
@@ -193,13 +199,14 @@ void SdyDialect::printAttribute(Attribute attribute, mlir::DialectAsmPrinter& pr
 Attribute MeshAttr::parse(AsmParser& parser, mlir::Type) {
   StringAttr axis;
   int64_t devices = 1;
+  llvm::SmallVector<StringAttr> idle;
   const auto parse_axis = [&]() -> ParseResult {
     std::string name;
     int64_t size = 0;
     if (parser.parseString(&name) || parser.parseEqual() || parser.parseInteger(size))
       return mlir::failure();
     if (size < 1 || size > kMaxDevices) return refuse(parser, llvm::Twine(size) + " devices");
-    if (size == 1) return mlir::success();
+    if (size == 1) return idle.push_back(parser.getBuilder().getStringAttr(name)), mlir::success();
     if (axis) {
       return refuse(parser, "a sharding over a mesh of several axes (" + axis.getValue() + " and " +
                                 name + ")");
@@ -223,12 +230,14 @@ Attribute MeshAttr::parse(AsmParser& parser, mlir::Type) {
        parser.parseCommaSeparatedList(Delimiter::Square, parse_id))) {
     return {};
   }
-  return parser.parseGreater() ? MeshAttr() : get(parser.getContext(), axis, devices);
+  return parser.parseGreater() ? MeshAttr() : get(parser.getContext(), axis, devices, idle);
 }
 
 void MeshAttr::print(mlir::AsmPrinter& printer) const {
   printer << "<[";
-  if (getAxis()) printer << getAxis() << '=' << getDevices();
+  llvm::ListSeparator comma;
+  if (getAxis()) printer << llvm::StringRef(comma) << getAxis() << '=' << getDevices();
+  for (StringAttr name : getIdle()) printer << llvm::StringRef(comma) << name << "=1";
   printer << "]>";
 }
 
@@ -286,7 +295,7 @@ ShardingAttr ShardingAttr::along(mlir::MLIRContext* context, int64_t devices, in
   llvm::SmallVector<ArrayAttr> axes(rank, b.getArrayAttr({}));
   const StringAttr axis = devices > 1 ? b.getStringAttr(kAxis) : nullptr;
   if (axis && dim >= 0) axes[dim] = b.getArrayAttr(axis);
-  return get(context, MeshAttr::get(context, axis, devices), axes, /*open=*/false);
+  return get(context, MeshAttr::get(context, axis, devices, /*idle=*/{}), axes, /*open=*/false);
 }
 
 int64_t ShardingAttr::devices() const { return llvm::cast<MeshAttr>(getMesh()).getDevices(); }

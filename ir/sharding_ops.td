@@ -14,10 +14,11 @@ def Sdy_Dialect : Dialect {
   }];
 }
 
-// <["x"=4, "y"=1]>. Axes of size one are dropped, so with one device `axis` is null.
+// <["x"=4, "y"=1]>. Axes of size one are `idle`, so with one device `axis` is null.
 def MeshAttr : AttrDef<Sdy_Dialect, "Mesh"> {
   let mnemonic = "mesh";
-  let parameters = (ins "::mlir::StringAttr":$axis, "int64_t":$devices);
+  let parameters = (ins "::mlir::StringAttr":$axis, "int64_t":$devices,
+                        ArrayRefParameter<"::mlir::StringAttr">:$idle);
   let hasCustomAssemblyFormat = 1;
 }
 

@@ -36,6 +36,9 @@
 // RUN: sed 's/{"x"}/{"x":(1)2}/' jit.mlir > other.mlir
 // RUN: not weft run other.mlir --devices=4 2>&1 | FileCheck %s --check-prefix=SUB
 // SUB: does not support a sharding over a sub-axis
+// RUN: sed 's/{"x"}/{"y"}/' jit.mlir > other.mlir
+// RUN: not weft run other.mlir --devices=4 2>&1 | FileCheck %s --check-prefix=LACKS
+// LACKS: is sharded over the axis "y", which its mesh lacks
 // RUN: sed 's/0, 1, 2, 3]]> : tensor<1x4/0, 1], [2, 3]]> : tensor<2x2/' map.mlir > other.mlir
 // RUN: not weft run other.mlir --devices=4 2>&1 | FileCheck %s --check-prefix=GROUPS
 // GROUPS: replica_groups other than one group of all devices
