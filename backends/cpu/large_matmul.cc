@@ -3,8 +3,8 @@
 //   block    of the result: one task
 //   slab     of the depth. The left operand's part stays in cache, packed if it is transposed.
 //   panel    of the right operand's columns, packed
-//   tile     a few rows across the panel, which the epilogue takes while they are in the first
-//   cache strip    as many of the tile's columns as fit in registers
+//   tile     a few rows across the panel, which the epilogue takes while they are in cache
+//   strip    as many of the tile's columns as fit in registers
 //
 // The innermost loop leaves the memory system idle, so it prefetches the next panel and whatever
 // the epilogue touches. A ragged edge is covered by a last tile or panel that overlaps the one
