@@ -23,6 +23,7 @@
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
 
+#include "weft/backends/emit/odd_vectors.h"
 #include "weft/runtime/status.h"
 
 namespace weft {
@@ -145,6 +146,7 @@ absl::Status CodeGenerator::optimize() {
 }
 
 GeneratedCode CodeGenerator::emit_object() {
+  for (llvm::Function& function : *llvm_module_) pad_odd_vectors(function);
   if (!options_.dump_to.empty()) {
     code_.llvm_ir = to_string(*llvm_module_);
     code_.assembly = emit_file(*llvm::CloneModule(*llvm_module_), *machine_,
