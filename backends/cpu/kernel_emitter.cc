@@ -73,7 +73,9 @@ void emit_loop(const KernelContext& k, const Stage& stage) {
   // A reduction's steps wait for each other, so it needs several vectors in flight.
   const bool only_reduces = llvm::all_of(stage.roots, llvm::IsaPred<stablehlo::ReduceOp>);
   const bool reduces = llvm::any_of(stage.roots, llvm::IsaPred<stablehlo::ReduceOp>);
-  const int64_t width = k.plan.target.width(only_reduces ? 4 : reduces ? 2 : 1);
+  const int64_t width = k.plan.target.width(only_reduces ? 4
+                                            : reduces    ? 2
+                                                         : vectors_in_flight(stage));
   for_each_position(k, stage, width,
                     [&](const IndexExpr& position) { emit_position(k, stage, position); });
 }

@@ -96,4 +96,9 @@ KernelPlan::KernelPlan(ir::FusionOp fusion, const Target& target, const Options&
   }
 }
 
+int64_t vectors_in_flight(const Stage& stage) {
+  constexpr int64_t kLongChain = 16;
+  return stage.kind == StageKind::loop && stage.work >= kLongChain * stage.rows ? 2 : 1;
+}
+
 }  // namespace weft

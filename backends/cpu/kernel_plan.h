@@ -31,6 +31,10 @@ struct KernelPlan {
   std::optional<Triangle> triangle;
 };
 
+// A long chain of arithmetic waits for its own results, unless two are interleaved. More than two
+// slow the kernels that stream from memory.
+int64_t vectors_in_flight(const Stage& stage);
+
 }  // namespace weft
 
 #endif  // WEFT_BACKENDS_CPU_KERNEL_PLAN_H_

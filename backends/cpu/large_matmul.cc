@@ -40,9 +40,11 @@ struct Blocking {
     // A panel's rows are a few cache lines long, and a tile's part of a slab fits the first cache.
     constexpr int64_t kPanel = 64, kMaxSlab = 320;
     const int64_t sums = target.vector_registers * 3 / 4, lanes = target.lanes();
-    strip = std::min(layout.n, lanes * sums / 6);
+    // The last panel overlaps the one before, so equal parts repeat the fewest columns.
+    strip = std::min(layout.n, balanced(layout.n, lanes * sums / 6, lanes));
     tile = std::min<int64_t>({layout.m, kMaxTileRows, sums / llvm::divideCeilSigned(strip, lanes)});
-    panel = strip * std::min(layout.n / strip, std::max<int64_t>(kPanel / strip, 1));
+    panel = strip *
+            std::min(layout.n / strip, balanced(divideCeil(layout.n, strip), kPanel / strip, 1));
     // This alone decides how sums are grouped, so the result does not depend on the threads.
     slab = std::min(layout.k, balanced(layout.k, kMaxSlab, kChunk));
     slabs = divideCeil(layout.k, slab);
@@ -368,6 +370,7 @@ class BlockEmitter {
   // Takes the elements that no earlier tile or panel has covered through the epilogue.
   void finish_tile(Value panel, Value tile, Value sums) {
     const Value top = top_of(tile);
+    const int64_t width = k_.plan.target.lanes() * vectors_in_flight(k_.plan.stages.back());
     const auto finish = [&](const IndexExpr& left, int64_t count) {
       k_.nest.loop(
           b_.mul(tile, s_.tile), b_.add(top, s_.tile), {0, layout_.m - 1}, {},
@@ -375,7 +378,7 @@ class BlockEmitter {
             const Value line = moved(
                 sums,
                 b_.add(b_.mul(b_.sub(k_.nest.value_of(row), top), s_.panel), s_.panel - count));
-            k_.nest.for_each_vector(count, k_.plan.target.lanes(), [&](const IndexExpr& j) {
+            k_.nest.for_each_vector(count, width, [&](const IndexExpr& j) {
               const IndexExpr position = (block_[0] * layout_.m + row) * layout_.n + left + j;
               const Value sum = load(moved(line, k_.nest.value_of(k_.nest.split_uniform(j).first)),
                                      k_.nest.width_of(j));
