@@ -117,16 +117,6 @@ Expansion expand_sort(Builder& b, SortOp op) {
                 [&](ValueRange pairs) { return b.inline_region(op.getComparator(), pairs); });
 }
 
-Expansion expand_top_k(Builder& b, chlo::TopKOp op) {
-  const Value x = op.getOperand();
-  const int64_t last = rank_of(x) - 1;
-  Values sorted = b.sort({x, b.iota(i32, shape_of(x), last)}, last, [&](ValueRange pairs) {
-    return Values{b.compare(Builder::Direction::GT, pairs[0], pairs[1], /*total_order=*/true)};
-  });
-  for (Value& value : sorted) value = b.slice_in_dim(value, last, 0, op.getK());
-  return sorted;
-}
-
 Expansion expand_if(Builder& b, IfOp op) {
   return b.case_of(b.convert(op.getPred(), i32), 2, [&](int64_t taken) {
     return b.inline_region(taken ? op.getTrueBranch() : op.getFalseBranch(), {});

@@ -38,7 +38,12 @@ Expansion expand_collective(ir::Builder& b, mlir::Operation* op);
 Expansion expand_convolution(ir::Builder& b, stablehlo::ConvolutionOp op);
 Expansion expand_reduce_window(ir::Builder& b, stablehlo::ReduceWindowOp op);
 Expansion expand_select_and_scatter(ir::Builder& b, stablehlo::SelectAndScatterOp op);
+Expansion expand_top_k(ir::Builder& b, chlo::TopKOp op);
 Expansion expand_random_bits(ir::Builder& b, stablehlo::RngBitGeneratorOp op);
+
+// An argmax or argmin as two plain reductions. expansion_of leaves it whole, since across devices
+// the two would take a collective each.
+Expansion expand_arg_extreme(ir::Builder& b, stablehlo::ReduceOp op);
 
 }  // namespace weft
 

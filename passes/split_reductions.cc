@@ -1,9 +1,10 @@
 // A large reduction over leading dimensions has too few results to share between threads, and
 // cannot join a kernel that works row by row. This splits it into one that reduces blocks, and a
 // small one over the blocks. The split depends on the shape alone, so any number of threads gives
-// the same bits.
+// the same bits. An argmax is split too, into a maximum and a search for it.
 
 #include "weft/passes/access.h"
+#include "weft/passes/expand.h"
 #include "weft/passes/passes.h"
 #include "weft/passes/processor.h"
 
@@ -85,10 +86,19 @@ void split(stablehlo::ReduceOp op, bool is_gpu) {
   op.erase();
 }
 
+void split_arg_extreme(stablehlo::ReduceOp op) {
+  ir::Builder b(op);
+  const Expansion results = expand_arg_extreme(b, op);
+  if (!results) return;
+  op->replaceAllUsesWith(*results);
+  op.erase();
+}
+
 }  // namespace
 
 mlir::LogicalResult split_reductions(mlir::ModuleOp module, const Options& options) {
   const bool is_gpu = Processor::of(options).is_gpu;
+  module.walk(split_arg_extreme);
   module.walk([&](stablehlo::ReduceOp op) { split(op, is_gpu); });
   if (is_gpu) module.walk(split_depth);
   return mlir::success();

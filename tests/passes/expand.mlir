@@ -60,3 +60,11 @@ func.func private @opposite(%x: tensor<5xf32>) -> tensor<5xf32> {
   %0 = stablehlo.negate %x : tensor<5xf32>
   return %0 : tensor<5xf32>
 }
+
+// CHECK-LABEL: @top_k_does_not_sort
+// CHECK-NOT: stablehlo.sort
+// CHECK: weft.scan
+func.func @top_k_does_not_sort(%x: tensor<4x1000xf32>) -> tensor<4x8xf32> {
+  %values, %indices = chlo.top_k(%x, k = 8) : tensor<4x1000xf32> -> (tensor<4x8xf32>, tensor<4x8xi32>)
+  return %values : tensor<4x8xf32>
+}

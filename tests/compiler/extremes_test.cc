@@ -1,0 +1,43 @@
+// argmax, argmin and top_k, whose compiled forms share nothing with the reference's.
+
+#include <cmath>
+
+#include "compiler/agreement.h"
+#include "gtest/gtest.h"
+
+namespace weft {
+namespace {
+
+// Few distinct values, so that most lines have ties. The first lines are all alike, or have NaNs.
+Tensor awkward(const Shape& shape, DType dtype) {
+  const Tensor line = iota(shape, 0), x = round(3 * sample(shape));
+  if (!is_float(dtype)) return astype(where(line == 0, 0, x + 3), dtype);
+  const Tensor with_nans = where((line > 1) & (line < 5) & (x == 1), NAN, x);
+  return astype(where(line == 0, -INFINITY, where(line == 1, INFINITY, with_nans)), dtype);
+}
+
+TEST(Extremes, TheFirstIndexWins) {
+  for (DType dtype : {f32, f64, bf16, i32, u8}) {
+    expect_agreement(
+        [](Tensors x) {
+          return Tensors{argmax(x[0], 1), argmin(x[0], 1), argmax(x[0], 0), argmin(x[0])};
+        },
+        {awkward({9, 203}, dtype)});
+  }
+}
+
+TEST(Extremes, TopKKeepsTiesInOrder) {
+  for (DType dtype : {f32, f64, f16, i64, u8}) {
+    for (int64_t k : {1, 7, 50, 70}) {
+      const auto best = [k](Tensors x) {
+        const auto [values, indices] = top_k(x[0], k);
+        const Tensor wide = astype(values, f64);
+        return Tensors{indices, where(isnan(wide), 9, minimum(maximum(wide, -8), 8))};
+      };
+      expect_agreement(best, {awkward({9, 101}, dtype)});
+    }
+  }
+}
+
+}  // namespace
+}  // namespace weft
