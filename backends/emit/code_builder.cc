@@ -102,16 +102,21 @@ Value CodeBuilder::call(llvm::StringRef name, ValueRange arguments, Type result)
 
 Value CodeBuilder::call_per_lane(llvm::StringRef name, ValueRange arguments) {
   const Type scalar = scalar_type_of(arguments[0]);
-  const auto widest =
-      *llvm::max_element(arguments, [](Value a, Value b) { return width_of(a) < width_of(b); });
-  if (width_of(widest) == 1) return call(name, arguments, scalar);
-  return for_loop(0, width_of(widest), widest, [&](Value lane, ValueRange done) -> Values {
-    Values scalars;
-    for (Value x : arguments) {
-      scalars.push_back(width_of(x) == 1 ? x : create<llvm_ir::ExtractElementOp>(x, lane));
-    }
-    return {create<llvm_ir::InsertElementOp>(done[0], call(name, scalars, scalar), lane)};
-  })[0];
+  const int64_t width = width_of(
+      *llvm::max_element(arguments, [](Value a, Value b) { return width_of(a) < width_of(b); }));
+  if (width == 1) return call(name, arguments, scalar);
+  // Through memory, since a call keeps no vector register, and changing one lane of a spilled
+  // vector stalls the next load of it.
+  const Values arrays = llvm::map_to_vector(arguments, [&](Value x) {
+    const Value array = allocate_on_stack(width * scalar.getIntOrFloatBitWidth() / 8);
+    return store(splat(x, width), array), array;
+  });
+  for_loop(0, width, {}, [&](Value lane, ValueRange) {
+    const Values scalars = llvm::map_to_vector(
+        arrays, [&](Value array) { return load(advance(array, scalar, lane), scalar); });
+    return store(call(name, scalars, scalar), advance(arrays[0], scalar, lane)), Values();
+  });
+  return load(arrays[0], scalar, width);
 }
 
 Values CodeBuilder::fill_block(mlir::Block* block, llvm::function_ref<Values()> body) {

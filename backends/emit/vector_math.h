@@ -1,5 +1,6 @@
-// Transcendental functions for kernels. The common ones in f32 are inlined polynomials, minimax
-// fits of relative error; the others call libm lane by lane. docs/stablehlo.md has their errors.
+// Transcendental functions for kernels. The common ones are inlined polynomials: minimax fits of
+// relative error in f32, and Taylor series in f64. The others call libm lane by lane.
+// docs/stablehlo.md has their errors.
 
 #ifndef WEFT_BACKENDS_EMIT_VECTOR_MATH_H_
 #define WEFT_BACKENDS_EMIT_VECTOR_MATH_H_

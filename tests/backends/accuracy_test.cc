@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <random>
+#include <set>
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/substitute.h"
@@ -79,6 +80,9 @@ const Function kFunctions[] = {
      true},
 };
 
+const std::set<std::string_view> kWithinOne = {"stablehlo.sine", "stablehlo.cosine",
+                                               "stablehlo.tanh", "stablehlo.logistic", "chlo.erf"};
+
 // A mixture of ordinary numbers, numbers of every magnitude, and numbers close to 1.
 template <typename T>
 T sample(Range range, std::mt19937_64& random) {
@@ -98,11 +102,13 @@ T sample(Range range, std::mt19937_64& random) {
 }
 
 template <typename T>
-double ulps(T actual, Real exact, double least_magnitude) {
+double ulps(T actual, Real exact, double least_magnitude, bool is_within_one) {
   using Limits = std::numeric_limits<T>;
   if (actual == T(exact) && (std::isinf(actual) || exact == 0)) {
     return std::signbit(actual) == std::signbit(exact) || least_magnitude > 0 ? 0 : INFINITY;
   }
+  // A sine past 1 would make acos, or sqrt(1 - x * x), NaN.
+  if (is_within_one && std::abs(actual) > 1) return INFINITY;
   if (std::isnan(actual) || std::isnan(exact))
     return std::isnan(actual) == std::isnan(exact) ? 0 : INFINITY;
   // Denormals are flushed.
@@ -140,7 +146,8 @@ double worst_error(const Function& function, double allowed) {
   for (int64_t i = 0; i < count; ++i) {
     const T actual = result.elements<T>()[i];
     const Real exact = function.exact(xs[i], ys[i]);
-    const double error = ulps(actual, exact, function.least_magnitude);
+    const double error =
+        ulps(actual, exact, function.least_magnitude, kWithinOne.contains(function.op));
     if (error <= worst) continue;
     worst = error;
     EXPECT_LE(error, allowed) << absl::StrFormat("f%d %s(%.17g, %.17g) is %.17g, not %.17g",
