@@ -7,7 +7,9 @@
 #include <cstring>
 #include <filesystem>
 #include <iostream>
+#include <set>
 
+#include "absl/strings/str_split.h"
 #include "random/test_case.h"
 
 #include "weft/backends/check.h"
@@ -113,10 +115,10 @@ std::optional<size_t> first_failure(const TestCase& test, std::span<const Option
 
 // Compiling is what takes the time, so a program meets each runtime and fusion setting, and
 // successive programs take the thread counts and guard pages in turn. WEFT_FLAGS sets the rest.
-std::vector<Options> settings_for(uint64_t seed, const std::string& only) {
+std::vector<Options> settings_for(uint64_t seed, const std::set<std::string>& only) {
   std::vector<Options> settings{{.runtime = "reference"}};
   for (const std::string& runtime : backend_names()) {
-    if (runtime == "reference" || (runtime == "gpu" && only != "gpu")) continue;
+    if (runtime == "reference" || (runtime == "gpu" && !only.contains("gpu"))) continue;
     for (bool fusion : {true, false}) {
       Options& options = settings.emplace_back(value_or_throw(options_from_environment()));
       options.runtime = runtime;
@@ -127,8 +129,9 @@ std::vector<Options> settings_for(uint64_t seed, const std::string& only) {
     }
     ++seed;
   }
-  std::erase_if(settings,
-                [&](const Options& options) { return !only.empty() && options.runtime != only; });
+  std::erase_if(settings, [&](const Options& options) {
+    return !only.empty() && !only.contains(options.runtime);
+  });
   return settings;
 }
 
@@ -147,7 +150,7 @@ int run(std::span<const std::string> words) {
   std::string runtime, folder = "random-failures";
   const Flag flags[] = {{"seed", &first_seed, "of the first program"},
                         {"count", &count, "how many programs to run"},
-                        {"runtime", &runtime, "test this one alone"},
+                        {"runtime", &runtime, "test only these, with commas between them"},
                         {"max_failures", &max_failures, "stop after this many"},
                         {"save_all", &save_all, "save each program, failing or not"},
                         {"out", &folder, "where to save failures"}};
@@ -155,7 +158,8 @@ int run(std::span<const std::string> words) {
     std::cerr << rest.status().message() << '\n' << describe_flags(flags);
     return 2;
   }
-  if (!runtime.empty()) value_or_throw(find_backend(runtime));
+  const std::set<std::string> only = absl::StrSplit(runtime, ',', absl::SkipEmpty());
+  for (const std::string& name : only) value_or_throw(find_backend(name));
   int64_t failures = 0, done = 0;
   for (; done < count && failures < max_failures; ++done) {
     const int64_t seed = first_seed + done;
@@ -166,7 +170,7 @@ int run(std::span<const std::string> words) {
     }
     const std::string stem = absl::StrCat(folder, "/", seed);
     if (save_all) throw_if_error(save(test, stem));
-    const std::vector<Options> settings = settings_for(seed, runtime);
+    const std::vector<Options> settings = settings_for(seed, only);
     const std::optional<size_t> failed = first_failure(test, settings, /*explains=*/false);
     if (!failed) continue;
     ++failures;
