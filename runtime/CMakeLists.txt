@@ -9,4 +9,6 @@ set_source_files_properties(distributed/mpi.cc PROPERTIES
   COMPILE_OPTIONS "-isystem;${WEFT_OPEN_MPI_INCLUDE_DIR}")
 if(WEFT_SANITIZE)  # The simulated GPU's arithmetic is in here.
   target_compile_options(weft_runtime PRIVATE -O1)
+  # That check reads the bytes before a function, and generated code may start its mapping.
+  target_compile_options(weft_runtime PRIVATE -fno-sanitize=function)
 endif()
