@@ -93,6 +93,8 @@ void define_kernel(CodeBuilder& b, llvm::StringRef name, int64_t slots, int64_t 
     mlir::Builder attributes(kernel);
     kernel->setAttr("nvvm.kernel", attributes.getUnitAttr());
     kernel->setAttr("nvvm.maxntid", attributes.getDenseI32ArrayAttr(threads));
+    // Otherwise ptxas spills a few registers to fit one more block on a multiprocessor.
+    kernel->setAttr("nvvm.minctasm", attributes.getI32IntegerAttr(1));
     kernel.setArgAttr(0, "llvm.byval",
                       mlir::TypeAttr::get(llvm_ir::LLVMArrayType::get(b.integer_type(64), slots)));
     kernel.setArgAttr(0, "llvm.align", attributes.getI64IntegerAttr(sizeof(uint64_t)));

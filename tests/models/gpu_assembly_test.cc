@@ -61,6 +61,7 @@ class GpuAssembly : public testing::Test {
       }
     }
     EXPECT_THAT(all, HasSubstr(".entry"));
+    EXPECT_THAT(all, HasSubstr(".minnctapersm 1"));
     expect_launches_to_fit(entry.stored->program.value_or(Program()).steps, all);
     return all;
   }
