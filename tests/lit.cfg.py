@@ -20,3 +20,5 @@ if shutil.which("chromium"):
     config.available_features.add("chromium")
 if lit_config.params["installs"] == "1":
     config.available_features.add("install")
+if for_ranks := os.environ.get("OMPI_MCA_mca_base_env_list"):
+    config.environment["OMPI_MCA_mca_base_env_list"] = for_ranks
