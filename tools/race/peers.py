@@ -24,7 +24,11 @@ def lower(name: str) -> tuple[Any, Any]:
     import pitfalls
     import workloads
 
-    builders = {**workloads.WORKLOADS, **workloads.GPU_WORKLOADS, **pitfalls.WORKLOADS}
+    builders: dict[str, Any] = {
+        **workloads.WORKLOADS,
+        **workloads.GPU_WORKLOADS,
+        **pitfalls.WORKLOADS,
+    }
     work = builders[name](np.random.default_rng(0))
     return work, jax.jit(work.fn, donate_argnums=work.donate, keep_unused=True).lower(*work.args)
 
