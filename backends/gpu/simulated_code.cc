@@ -22,7 +22,6 @@ namespace {
 namespace dialect = mlir::gpu;
 namespace llvm_ir = mlir::LLVM;
 using mlir::Operation;
-using mlir::Value;
 
 void call_simulator(Operation* module) {
   mlir::SymbolTable symbols(module);
