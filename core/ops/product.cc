@@ -79,7 +79,7 @@ Equation parse(std::string text, const Tensors& operands) {
     equation.terms.push_back({operands[i], labels});
   }
   std::string output = arrow == text.npos ? "..." : text.substr(arrow + 2);
-  for (const auto [label, count] : counts) {
+  for (const auto& [label, count] : counts) {
     if (arrow == text.npos && count == 1 && !is_ellipsis_label(label)) output += label;
   }
   check_letters(output);
