@@ -46,7 +46,7 @@ std::optional<Pair> choose(mlir::Region& body, Pair kept, Pair next) {
     if (auto compare = llvm::dyn_cast<CompareOp>(op)) {
       const int side = is_either(compare.getLhs(), 1);
       if (!is_either(compare.getLhs(), side) || !is_either(compare.getRhs(), side) ||
-          compare.getCompareType() == ComparisonType::TOTALORDER) {
+          compare.is_total_order()) {
         return std::nullopt;
       }
       known[compare] = holds(compare.getComparisonDirection(), x[0], x[1]);
