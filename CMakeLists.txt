@@ -6,6 +6,7 @@ option(WEFT_BUILD_TESTS "Build the tests and the examples" ${PROJECT_IS_TOP_LEVE
 option(WEFT_INSTALL "Make the rules that install and package weft" ${PROJECT_IS_TOP_LEVEL})
 option(WEFT_WERROR "Treat warnings as errors" ${PROJECT_IS_TOP_LEVEL})
 option(WEFT_SANITIZE "Build with AddressSanitizer and UBSan, and build the fuzzers" OFF)
+option(WEFT_SANITIZE_THREADS "Build with ThreadSanitizer" OFF)
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(Toolchain)

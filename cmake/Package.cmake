@@ -42,7 +42,7 @@ set(config_folder ${CMAKE_INSTALL_LIBDIR}/cmake/weft)
 install(EXPORT weft FILE weft-config.cmake NAMESPACE weft:: DESTINATION ${config_folder})
 write_basic_package_version_file(weft-config-version.cmake COMPATIBILITY SameMinorVersion)
 install(FILES ${PROJECT_BINARY_DIR}/weft-config-version.cmake DESTINATION ${config_folder})
-install(FILES README.md LICENSE TYPE DOC)
+install(FILES README.md CHANGELOG.md LICENSE TYPE DOC)
 install(DIRECTORY docs examples TYPE DOC PATTERN build EXCLUDE)
 
 set(CPACK_GENERATOR DEB)
@@ -51,6 +51,8 @@ set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "C++20 tensor framework over an XLA-style 
 set(CPACK_DEBIAN_PACKAGE_DESCRIPTION "The weft program, its libraries, their headers and the manual.")
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+# weft loads it with the first image, so dpkg-shlibdeps does not see it.
+set(CPACK_DEBIAN_PACKAGE_DEPENDS libgraphicsmagick-q16-3)
 # What weft loads only when it is asked to, and what plug-ins are compiled against.
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libdnnl2, openmpi-bin, libmlir-22-dev, llvm-22-dev")
 set(CPACK_STRIP_FILES ON)

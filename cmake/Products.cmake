@@ -37,6 +37,10 @@ target_include_directories(weft_shared_runtime INTERFACE
 weft_shared_library(weft weft core optim)
 weft_product(weft_shared_weft weft_ir weft_passes weft_backends weft_core weft_optim weft_models)
 target_link_libraries(weft_shared_weft PUBLIC weft::runtime PRIVATE weft_mlir ${WEFT_ABSEIL})
+# No op changes its operands, so a discarded result is a mistake, and a warning is easily missed.
+set(refuse_discards -Werror=unused-result $<$<CXX_COMPILER_ID:Clang>:-Werror=unused-value>)
+target_compile_options(weft_shared_weft INTERFACE
+  "$<$<NOT:$<BOOL:$<TARGET_PROPERTY:WEFT_ALLOW_UNUSED_RESULTS>>>:${refuse_discards}>")
 # Keeps the compiler in a program that only loads files, in case one must be compiled again.
 target_link_options(weft_shared_weft INTERFACE LINKER:--undefined=weft_recompiler)
 

@@ -9,6 +9,7 @@
 #include "absl/strings/str_join.h"
 
 #include "weft/runtime/device.h"
+#include "weft/runtime/fork.h"
 #include "weft/runtime/memory.h"
 #include "weft/runtime/status.h"
 
@@ -41,7 +42,7 @@ struct Array::Storage {
   HostBlock host;
   std::atomic<bool> is_fetched = false;  // Lets readers find `host` without the lock.
   std::atomic<uint64_t> content_id = 0;  // Given when it is first asked for.
-  std::mutex mutex;                      // Never held while a device is called.
+  Mutex mutex;                           // Never held while a device is called.
   std::vector<std::shared_ptr<DeviceMemory>> on_devices;
 };
 

@@ -7,6 +7,7 @@
 #include "weft/runtime/distributed/communicator.h"
 #include "weft/runtime/distributed/threads.h"
 #include "weft/runtime/float_mode.h"
+#include "weft/runtime/fork.h"
 #include "weft/runtime/imports.h"
 #include "weft/runtime/library_matmul.h"
 #include "weft/runtime/load.h"
@@ -189,7 +190,7 @@ class CpuExecutable final : public LoadedProgram, public HostCallable {
   mutable ThunkTree timed_thunks_;
   mutable std::shared_ptr<const profiler::Subject> subject_;
 
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   mutable std::vector<Workspace> idle_;
 };
 

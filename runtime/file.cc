@@ -5,7 +5,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <csignal>
@@ -14,6 +13,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 
 #include "weft/runtime/memory.h"
@@ -73,60 +73,69 @@ struct Encoding {
 };
 
 // UTF-32LE's mark starts with UTF-16LE's, so it comes first.
-constexpr Encoding kMarkedEncodings[] = {{"\xff\xfe\0\0"sv, "UTF-32LE"},
+constexpr Encoding kMarkedEncodings[] = {{"\xef\xbb\xbf", "UTF-8"},
+                                         {"\xff\xfe\0\0"sv, "UTF-32LE"},
                                          {"\0\0\xfe\xff"sv, "UTF-32BE"},
                                          {"\xff\xfe", "UTF-16LE"},
                                          {"\xfe\xff", "UTF-16BE"}};
 
-std::string_view encoding_of(std::string_view bytes) {
+std::string encoding_of(std::string_view bytes, const std::string& given) {
   for (const auto& [mark, name] : kMarkedEncodings) {
     if (bytes.starts_with(mark)) return name;
   }
-  // Unmarked UTF-16 shows itself by the zero halves of its ASCII characters.
-  const size_t pairs = std::min<size_t>(bytes.size() / 2, 512);
-  size_t zeros[2] = {};
-  for (size_t i = 0; i < 2 * pairs; ++i) zeros[i % 2] += bytes[i] == '\0';
-  if (zeros[1] > pairs / 2 && zeros[0] <= pairs / 16) return "UTF-16LE";
-  if (zeros[0] > pairs / 2 && zeros[1] <= pairs / 16) return "UTF-16BE";
-  return "UTF-8";
+  return given.empty() ? "UTF-8" : given;
 }
 
-// Moves as much of `bytes` as is valid to the end of `text`.
-void convert(iconv_t converter, std::string_view& bytes, std::string& text) {
-  for (bool more = true; more;) {
-    char buffer[1 << 14];
-    char* from = const_cast<char*>(bytes.data());
-    char* to = buffer;
-    size_t left = bytes.size();
-    size_t room = sizeof buffer;
-    more = iconv(converter, &from, &left, &to, &room) == size_t(-1) && errno == E2BIG;
-    text.append(buffer, to);
-    bytes = {from, left};
-  }
-}
-
-absl::StatusOr<std::string> to_utf8(std::string_view bytes, const std::string& encoding) {
-  const auto missing = reinterpret_cast<iconv_t>(-1);
-  const iconv_t expected = iconv_open("UTF-8", encoding.c_str());
-  const iconv_t western = iconv_open("UTF-8", "WINDOWS-1252");
-  const absl::Cleanup close_both = [&] {
-    if (expected != missing) iconv_close(expected);
-    if (western != missing) iconv_close(western);
-  };
-  if (expected == missing) return invalid("this system cannot decode ", encoding, " text");
-
+// Takes as much as is valid from the front of `bytes`, and returns it as UTF-8.
+std::string convert(iconv_t converter, std::string_view& bytes) {
   std::string text;
   text.reserve(bytes.size());
-  for (std::string_view rest = bytes; !rest.empty(); rest.remove_prefix(1)) {
-    convert(expected, rest, text);
-    if (rest.empty()) break;
-    if (encoding != "UTF-8") {
-      return invalid("the ", encoding, " text is broken at byte ", bytes.size() - rest.size());
+  const auto drain = [&](char** from, size_t* left) {
+    for (bool more = true; more;) {
+      char buffer[1 << 14];
+      char* to = buffer;
+      size_t room = sizeof buffer;
+      more = iconv(converter, from, left, &to, &room) == size_t(-1) && errno == E2BIG;
+      text.append(buffer, to);
     }
-    std::string_view stray = rest.substr(0, 1);
-    if (western != missing) convert(western, stray, text);
-    if (!stray.empty()) text += "\uFFFD";
+  };
+  char* from = const_cast<char*>(bytes.data());
+  size_t left = bytes.size();
+  drain(&from, &left);
+  drain(nullptr, nullptr);  // Some encodings hold a letter back, in case an accent follows.
+  bytes = {from, left};
+  return text;
+}
+
+absl::StatusOr<std::string> decode(std::string_view bytes, const std::string& given,
+                                   const char* remedy) {
+  const std::string encoding = encoding_of(bytes, given);
+  const iconv_t converter = iconv_open("UTF-8", encoding.c_str());
+  if (converter == reinterpret_cast<iconv_t>(-1)) {
+    return invalid("--encoding=", encoding, " is unknown here; `iconv --list` gives the names");
   }
+  const absl::Cleanup close_converter = [&] { iconv_close(converter); };
+
+  std::string_view rest = bytes, zero = "\0"sv;
+  std::string text = convert(converter, rest);
+  const bool zero_is_nul = !convert(converter, zero).empty();  // In UTF-16 it is half a character.
+  if (const size_t offset = bytes.find('\0'); zero_is_nul && offset != bytes.npos) {
+    return absl::DataLossError(absl::StrFormat(
+        "this is binary data, not %s text: it has byte 0x00 at offset %d. If it is UTF-16, %s",
+        encoding, offset, remedy));
+  }
+  if (text.find('\0') != text.npos) {
+    return absl::DataLossError(
+        absl::StrCat("this is binary data, not ", encoding, " text: it holds a NUL character"));
+  }
+  if (!rest.empty()) {
+    return invalid(absl::StrFormat("byte 0x%02X at offset %d is not valid %s; %s",
+                                   static_cast<uint8_t>(rest[0]), bytes.size() - rest.size(),
+                                   encoding, remedy));
+  }
+  constexpr std::string_view kByteOrderMark = "\uFEFF";
+  while (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
+  absl::StrReplaceAll({{"\r\r\n", "\n"}, {"\r\n", "\n"}, {"\r", "\n"}}, &text);
   return text;
 }
 
@@ -211,21 +220,15 @@ absl::Status write_file(const std::string& path, std::string_view contents) {
   return write_file(path, std::span(&contents, 1));
 }
 
-absl::StatusOr<std::string> decode_text(std::string_view bytes) {
-  const std::string encoding(encoding_of(bytes));
-  const absl::Status binary = invalid("this is binary data, not text: it holds a NUL character");
-  if (encoding == "UTF-8" && bytes.find('\0') != bytes.npos) return binary;
-  WEFT_ASSIGN_OR_RETURN(std::string text, to_utf8(bytes, encoding));
-  if (text.find('\0') != text.npos) return binary;
-  constexpr std::string_view kByteOrderMark = "\uFEFF";
-  while (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
-  absl::StrReplaceAll({{"\r\r\n", "\n"}, {"\r\n", "\n"}, {"\r", "\n"}}, &text);
-  return text;
+absl::StatusOr<std::string> decode_text(std::string_view bytes, const std::string& encoding) {
+  return decode(bytes, encoding, "name its encoding with --encoding, or save it as UTF-8");
 }
+
+bool is_binary_data(const absl::Status& failure) { return absl::IsDataLoss(failure); }
 
 absl::StatusOr<std::string> read_text(const std::string& path) {
   WEFT_ASSIGN_OR_RETURN(const std::string bytes, read_file(path));
-  absl::StatusOr<std::string> text = decode_text(bytes);
+  absl::StatusOr<std::string> text = decode(bytes, "", "save it as UTF-8");
   if (!text.ok()) return in_file(path, text.status());
   return text;
 }

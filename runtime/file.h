@@ -43,12 +43,15 @@ absl::StatusOr<std::string> read_file(const std::string& path);
 absl::Status write_file(const std::string& path, std::span<const std::string_view> pieces);
 absl::Status write_file(const std::string& path, std::string_view contents);
 
-// Text as editors save it, turned into UTF-8 with no byte-order mark and with "\n" line ends.
-// Takes UTF-8, UTF-16 and UTF-32; a byte that is not UTF-8 is read as Windows-1252. Refuses binary
-// data, which it knows by a NUL character.
-absl::StatusOr<std::string> decode_text(std::string_view bytes);
+// Text as editors save it, turned into UTF-8 with no byte-order mark and with "\n" line ends. Its
+// encoding is that of its mark, or else `encoding` as iconv names it, or else UTF-8. A failure
+// names the byte and --encoding.
+absl::StatusOr<std::string> decode_text(std::string_view bytes, const std::string& encoding = "");
 
-// read_file, then decode_text.
+// Whether decode_text failed because of a NUL character, which no text has.
+bool is_binary_data(const absl::Status& failure);
+
+// A file that --encoding does not apply to, such as a model's JSON.
 absl::StatusOr<std::string> read_text(const std::string& path);
 
 // Puts "path: " before the message of an error that was found in the file's contents.

@@ -12,6 +12,7 @@
 
 #include "absl/strings/ascii.h"
 
+#include "weft/runtime/fork.h"
 #include "weft/runtime/thread_pool.h"
 
 namespace weft {
@@ -89,7 +90,7 @@ std::string processor_name() {
 }
 
 Peak measure_peak(int threads) {
-  static std::mutex mutex;
+  static Mutex mutex;
   static auto& peaks = *new std::map<int, Peak>;
   ThreadPool& pool = ThreadPool::shared(threads);
   const std::lock_guard lock(mutex);

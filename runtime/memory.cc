@@ -15,6 +15,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 
+#include "weft/runtime/address_space.h"
+#include "weft/runtime/fork.h"
+#include "weft/runtime/status.h"
+
 namespace weft {
 namespace {
 
@@ -46,11 +50,12 @@ class IdleBlocks {
     const std::scoped_lock lock(mutex_);
     blocks_.push_front({memory, bytes});
     bytes_ += bytes;
-    while (bytes_ > kMaxIdleBytes || blocks_.size() > kMaxIdleBlocks) {
-      bytes_ -= blocks_.back().bytes;
-      std::free(blocks_.back().memory);
-      blocks_.pop_back();
-    }
+    while (bytes_ > kMaxIdleBytes || blocks_.size() > kMaxIdleBlocks) free_oldest();
+  }
+
+  void clear() {
+    const std::scoped_lock lock(mutex_);
+    while (!blocks_.empty()) free_oldest();
   }
 
  private:
@@ -59,7 +64,13 @@ class IdleBlocks {
     int64_t bytes;
   };
 
-  std::mutex mutex_;
+  void free_oldest() {
+    bytes_ -= blocks_.back().bytes;
+    std::free(blocks_.back().memory);
+    blocks_.pop_back();
+  }
+
+  Mutex mutex_;
   std::list<Block> blocks_;
   int64_t bytes_ = 0;
 };
@@ -71,12 +82,17 @@ std::byte* take_memory(int64_t bytes) {
     if (std::byte* idle = IdleBlocks::instance().take(bytes)) return idle;
   }
   void* memory = nullptr;
-  if (posix_memalign(&memory, bytes >= kHugePage ? kHugePage : kAlignment, bytes)) return nullptr;
+  const size_t alignment = bytes >= kHugePage ? kHugePage : kAlignment;
+  if (posix_memalign(&memory, alignment, bytes) != 0) {
+    release_idle_memory();
+    if (posix_memalign(&memory, alignment, bytes) != 0) return nullptr;
+  }
   if (bytes >= kHugePage) madvise(memory, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
   return static_cast<std::byte*>(memory);
 }
 
 absl::Status out_of_memory(int64_t bytes) {
+  WEFT_RETURN_IF_ERROR(require_address_space(bytes + kHugePage, "a buffer"));
   return absl::ResourceExhaustedError(absl::StrCat(
       "out of memory: ", format_bytes(bytes), " more is needed, with ", format_bytes(bytes_in_use),
       " in use of this machine's ", format_bytes(memory_limit())));
@@ -116,6 +132,8 @@ absl::StatusOr<std::shared_ptr<std::byte>> allocate_guarded_memory(int64_t bytes
   std::memset(start, 0xff, usable);  // A NaN in every float type.
   return memory;
 }
+
+void release_idle_memory() { IdleBlocks::instance().clear(); }
 
 int64_t memory_limit() {
   static const int64_t limit = [] {

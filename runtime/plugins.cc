@@ -11,13 +11,14 @@
 #include "absl/strings/str_split.h"
 
 #include "weft/runtime/flags.h"
+#include "weft/runtime/fork.h"
 #include "weft/runtime/status.h"
 
 namespace weft {
 namespace {
 
 struct Registry {
-  std::recursive_mutex mutex;  // A plug-in adds its kernels while it is being loaded.
+  RecursiveMutex mutex;  // A plug-in adds its kernels while it is being loaded.
   std::map<void*, absl::Status> libraries;
   std::map<std::string, PluginFunction> kernels;
 };

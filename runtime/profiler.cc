@@ -14,6 +14,7 @@
 
 #include "weft/runtime/file.h"
 #include "weft/runtime/flags.h"
+#include "weft/runtime/fork.h"
 #include "weft/runtime/object_code.h"
 #include "weft/runtime/recording.h"
 #include "weft/runtime/status.h"
@@ -23,7 +24,7 @@ namespace profiler {
 namespace {
 
 struct OpenRecordings {
-  std::mutex mutex;
+  Mutex mutex;
   std::set<Recording*> all;
 };
 

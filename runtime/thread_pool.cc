@@ -8,6 +8,7 @@
 #include <mutex>
 
 #include "weft/runtime/float_mode.h"
+#include "weft/runtime/fork.h"
 #include "weft/runtime/spin.h"
 
 namespace weft {
@@ -30,32 +31,29 @@ int available_cores() {
 
 void limit_cores(int cores) { core_limit = cores; }
 
-ThreadPool::ThreadPool(int threads) : size_(threads), shares_(new Share[threads]) {
-  for (int thread = 1; thread < threads; ++thread) {
-    workers_.emplace_back(&ThreadPool::serve, this, thread);
-  }
-}
+ThreadPool::ThreadPool(int threads) : size_(threads), shares_(new Share[threads]) {}
 
 ThreadPool::~ThreadPool() {
   stopping_ = true;
   ++generation_;
   generation_.notify_all();
-  for (std::thread& worker : workers_) worker.join();
+  workers_.clear();
 }
 
 ThreadPool& ThreadPool::shared(int threads, int device) {
-  static std::mutex mutex;
+  static Mutex mutex;
+  const std::lock_guard lock(mutex);
   // Never destroyed: a static object's destructor may still run a program.
   static auto& pools = *new std::map<std::pair<int, int>, ThreadPool>;
   threads = std::min(threads > 0 ? threads : available_cores(), kMaxThreads);
-  const std::lock_guard lock(mutex);
   return pools.try_emplace({threads, device}, threads).first->second;
 }
 
 void ThreadPool::run(int64_t tasks, Job job) {
-  if (size_ == 1 || tasks == 1 || busy_.exchange(true, std::memory_order_acquire)) {
-    return job(0, tasks, 0);
-  }
+  if (size_ == 1 || tasks == 1) return job(0, tasks, 0);
+  const int process = fork_depth();
+  if (busy_in_.exchange(process, std::memory_order_acquire) == process) return job(0, tasks, 0);
+  if (started_in_ != process) start_workers();
   job_ = &job;
   tasks_ = tasks;
   chunks_per_share_ = std::min<int64_t>(kMaxChunksPerShare, (tasks + size_ - 1) / size_);
@@ -68,7 +66,20 @@ void ThreadPool::run(int64_t tasks, Job job) {
   drain(0);
   spin_until([&] { return unfinished_.load(std::memory_order_acquire) == 0; },
              std::chrono::nanoseconds::max());
-  busy_.store(false, std::memory_order_release);
+  busy_in_.store(kNoProcess, std::memory_order_release);
+}
+
+void ThreadPool::start_workers() {
+  const ForkGuard guard;
+  started_in_ = fork_depth();
+  // A child of fork may find its parent's workers here, and half of a job.
+  workers_.clear();
+  for (int i = 0; i < size_; ++i) shares_[i].unclaimed = 0;
+  for (int thread = 1; thread < size_; ++thread) {
+    absl::StatusOr<Thread> worker = Thread::start([this, thread] { serve(thread); });
+    if (!worker.ok()) return;
+    workers_.push_back(*std::move(worker));
+  }
 }
 
 void ThreadPool::serve(int thread) {

@@ -4,12 +4,12 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
-#include <thread>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
 
 #include "weft/runtime/memory.h"
+#include "weft/runtime/thread.h"
 
 namespace weft {
 
@@ -18,7 +18,8 @@ int available_cores();
 void limit_cores(int cores);
 
 // Shares a range of tasks between the calling thread and some workers. Workers spin briefly after a
-// job, because the next kernel is microseconds away, and then sleep.
+// job, because the next kernel is microseconds away, and then sleep. They start with the first job
+// that needs them, in a child of fork too. If the system refuses some, the rest do their shares.
 class ThreadPool {
  public:
   using Job = absl::FunctionRef<void(int64_t begin, int64_t end, int thread)>;
@@ -38,18 +39,23 @@ class ThreadPool {
   void run(int64_t tasks, Job job);
 
  private:
+  // Processes go by their fork_depth(), so that what a parent left does not count in its child.
+  static constexpr int kNoProcess = -1;
+
   // Each thread starts on its own part of the range, which is likely to be in its cache from the
   // kernel before, and then helps the others.
   struct alignas(kAlignment) Share {
     std::atomic<int> unclaimed{0};
   };
 
+  void start_workers();
   void serve(int thread);
   void drain(int thread);
 
   const int size_;
   std::unique_ptr<Share[]> shares_;
-  std::vector<std::thread> workers_;
+  std::vector<Thread> workers_;
+  int started_in_ = kNoProcess;
 
   // Written before any chunk can be claimed, and read only by a thread that holds one.
   alignas(kAlignment) const Job* job_ = nullptr;
@@ -59,7 +65,7 @@ class ThreadPool {
   std::atomic<bool> stopping_{false};
 
   alignas(kAlignment) std::atomic<int> unfinished_{0};
-  std::atomic<bool> busy_{false};
+  std::atomic<int> busy_in_{kNoProcess};
 };
 
 }  // namespace weft

@@ -42,6 +42,10 @@ void collect_accesses(const Program& program, const Step& step, std::vector<Acce
       communicates({&step, 1})) {
     accesses.push_back(effects(/*writes=*/true));
   }
+  // A call that fails a check leaves its arguments as they were.
+  if (step.kind == Step::Kind::check) {
+    accesses.push_back({-1 - std::ssize(signature.arguments), -1, /*writes=*/false});
+  }
   // A check may be all that keeps a loop from running for ever.
   if (step.kind == Step::Kind::loop) accesses.push_back(effects(/*writes=*/false));
   for (const std::vector<Step>& body : step.bodies) {

@@ -45,7 +45,7 @@ Communicator::~Communicator() {
     stopping_ = true;
   }
   changed_.notify_all();
-  if (worker_.joinable()) worker_.join();
+  worker_.reset();
 }
 
 absl::Status Communicator::start(const CollectiveCall& operation) {
@@ -62,8 +62,7 @@ absl::Status Communicator::start(const CollectiveCall& operation) {
   if (operation.is_counted && size() > 1) count_collectives(1);
   const auto timer = add_time_to(seconds_waited_);
   std::unique_lock lock(mutex_);
-  if (collective.overlaps) {
-    if (!worker_.joinable()) worker_ = std::thread(&Communicator::serve, this);
+  if (collective.overlaps && size() > 1 && (worker_ || start_worker())) {
     transport_->is_awaited = false;
     queue_.push_back(operation);
     changed_.notify_all();
@@ -88,7 +87,8 @@ absl::Status Communicator::finish(absl::Status outcome) {
   const std::lock_guard lock(mutex_);
   if (!outcome.ok() && failure_.ok() && size() > 1) {
     transport_->leave(absl::StrCat("failed: ", outcome.message()));
-    failure_ = outcome;
+    // A later call meets this midway, so it must not look like a check of its own.
+    failure_ = absl::AbortedError(outcome.message());
   }
   return outcome;
 }
@@ -100,6 +100,13 @@ absl::Status Communicator::execute(const CollectiveCall& operation) {
   if (!status.ok()) transport_->leave(absl::StrCat("failed: ", status.message()));
   // Callers take a lack of memory to mean that nothing has been written.
   return absl::IsResourceExhausted(status) ? absl::AbortedError(status.message()) : status;
+}
+
+// Without one, an operation runs before start() returns.
+bool Communicator::start_worker() {
+  absl::StatusOr<Thread> worker = Thread::start([this] { serve(); });
+  if (worker.ok()) worker_.emplace(*std::move(worker));
+  return worker.ok();
 }
 
 void Communicator::serve() {

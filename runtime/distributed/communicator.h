@@ -6,10 +6,10 @@
 #include <condition_variable>
 #include <deque>
 #include <mutex>
-#include <thread>
 
 #include "weft/runtime/distributed/algorithms.h"
 #include "weft/runtime/options.h"
+#include "weft/runtime/thread.h"
 
 namespace weft {
 
@@ -50,6 +50,7 @@ class Communicator {
   friend class ThreadTeam;
 
   absl::Status execute(const CollectiveCall& operation);
+  bool start_worker();
   void serve();
 
   const std::unique_ptr<Transport> transport_;
@@ -61,7 +62,7 @@ class Communicator {
   std::deque<CollectiveCall> queue_;  // The first is running.
   absl::Status failure_;
   bool stopping_ = false;
-  std::thread worker_;  // For the operations that overlap.
+  std::optional<Thread> worker_;  // For the operations that overlap.
 };
 
 // How many operations this process has taken part in, counted once however many threads did.

@@ -12,13 +12,17 @@
 #include <cstdlib>
 #include <cstring>
 #include <future>
+#include <mutex>
+#include <optional>
 #include <set>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 
 #include "weft/runtime/distributed/communicator.h"
+#include "weft/runtime/fork.h"
 #include "weft/runtime/status.h"
+#include "weft/runtime/thread.h"
 #include "weft/runtime/thread_pool.h"
 
 namespace weft {
@@ -32,7 +36,7 @@ constexpr char kLibrary[] = "libmpi.so.40";  // Open MPI 3 to 5.
 // clang-format off
 #define WEFT_MPI_FUNCTIONS(X)                                                                   \
   X(Comm_dup) X(Comm_rank) X(Comm_set_errhandler) X(Comm_size) X(Error_string) X(Finalize)      \
-  X(Finalized) X(Init_thread) X(Initialized) X(Irecv) X(Isend) X(Testsome)           \
+  X(Finalized) X(Init_thread) X(Initialized) X(Irecv) X(Isend) X(Testall) X(Testsome)           \
   X(Type_commit) X(Type_create_hindexed) X(Type_free)
 // clang-format on
 
@@ -72,10 +76,25 @@ struct Mpi {
   bool is_ours = false;  // Whether weft initialised it, rather than the program.
 };
 
+// For the calls that wait for every rank, and cannot be told to give up. Zero seconds are no limit.
+// `call` returns a status, or a value or status.
+template <typename Call>
+std::invoke_result_t<Call> call_within(int seconds, const char* event, Call call) {
+  const auto task = std::make_shared<std::packaged_task<std::invoke_result_t<Call>()>>(call);
+  auto result = task->get_future();
+  WEFT_RETURN_IF_ERROR(Thread::start_detached([task] { (*task)(); }));
+  if (seconds > 0 &&
+      result.wait_for(std::chrono::seconds(seconds)) == std::future_status::timeout) {
+    return absl::DeadlineExceededError(
+        absl::StrCat("not every rank has ", event, " within --rank_timeout=", seconds, " seconds"));
+  }
+  return result.get();
+}
+
 class MpiTransport final : public Transport {
  public:
   MpiTransport(const Mpi& mpi, int rank, int size)
-      : Transport(rank, size), mpi_(mpi), greetings_(size) {}
+      : Transport(rank, size), mpi_(mpi), greetings_(size), answers_(size) {}
 
   absl::Status exchange(const Greeting* greeting, std::span<const Message> sends,
                         std::span<const Message> receives) override {
@@ -93,7 +112,7 @@ class MpiTransport final : public Transport {
   }
 
   void leave(std::string_view reason) override {
-    if (std::exchange(is_broken_, true)) return;
+    if (is_broken_.exchange(true)) return;
     greetings_[rank] = Greeting::farewell(reason);
     if (greet_all(mpi_.Isend).ok()) wait(Tag::greeting, 1).IgnoreError();
   }
@@ -105,14 +124,51 @@ class MpiTransport final : public Transport {
     mpi_.Finalized(&is_finalized);
     if (is_finalized || is_broken_) return;
     if (exit_status != 0) return leave(absl::StrCat("has exited with status ", exit_status));
-    timeout_seconds = 0;
-    is_awaited = false;
-    if (mpi_.is_ours && meet(Greeting::farewell("has ended without reaching this collective")).ok())
-      mpi_.Finalize();
+    if (!mpi_.is_ours) return;
+    const absl::Status status = finalize();
+    if (!absl::IsDeadlineExceeded(status)) return;
+    std::fprintf(stderr, "weft: %s\n", std::string(status.message()).c_str());
+    std::fflush(nullptr);
+    std::_Exit(EXIT_FAILURE);  // mpirun then ends the ranks that did not answer.
+  }
+
+  bool roll_call(int seconds) {
+    const Clock::time_point deadline = Clock::now() + std::chrono::seconds(seconds);
+    std::unique_lock lock(mutex_);
+    if (is_broken_) return false;
+    std::vector<MPI_Request> requests;
+    const auto post_byte = [&](auto call, std::byte& byte, int other) {
+      return call(&byte, 1, mpi_.byte, other, static_cast<int>(Tag::roll_call), mpi_.world,
+                  &requests.emplace_back()) == MPI_SUCCESS;
+    };
+    for (int other = 0; other < size; ++other) {
+      if (other == rank) continue;
+      if (!post_byte(mpi_.Irecv, answers_[other], other)) return false;
+      if (!post_byte(mpi_.Isend, answers_[rank], other)) return false;
+    }
+    while (!is_broken_) {
+      int all_done = 0;
+      const int code =
+          mpi_.Testall(requests.size(), requests.data(), &all_done, MPI_STATUSES_IGNORE);
+      if (code != MPI_SUCCESS) return false;
+      if (all_done || Clock::now() > deadline) return all_done;
+      lock.unlock();
+      std::this_thread::sleep_for(1ms);
+      lock.lock();
+    }
+    return false;
   }
 
  private:
-  enum class Tag : uint8_t { greeting, data };
+  enum class Tag : uint8_t { greeting, data, roll_call };
+
+  absl::Status finalize() {
+    is_awaited = false;
+    WEFT_RETURN_IF_ERROR(meet(Greeting::farewell("has ended without reaching this collective")));
+    const std::lock_guard lock(mutex_);
+    is_broken_ = true;
+    return call_within(timeout_seconds, "ended", [this] { return mpi_.check(mpi_.Finalize()); });
+  }
 
   absl::Status meet(const Greeting& greeting) {
     greetings_[rank] = greeting;
@@ -141,6 +197,7 @@ class MpiTransport final : public Transport {
   template <typename Call>
   absl::Status post(Call call, const Message& message, int other, Tag tag) {
     constexpr size_t kLargeBytes = 64 << 10, kMaxBytes = 1 << 30;  // MPI counts in ints.
+    const std::lock_guard lock(mutex_);
     const auto post_one = [&](std::byte* start, int count, MPI_Datatype type) {
       peers_.push_back(other);
       return mpi_.check(call(start, count, type, other, static_cast<int>(tag), mpi_.world,
@@ -177,8 +234,11 @@ class MpiTransport final : public Transport {
     std::vector<int> done(requests_.size());
     for (size_t left = requests_.size(); left > 0;) {
       int count = 0;
-      WEFT_RETURN_IF_ERROR(mpi_.check(mpi_.Testsome(requests_.size(), requests_.data(), &count,
-                                                    done.data(), MPI_STATUSES_IGNORE)));
+      {
+        const std::lock_guard lock(mutex_);
+        WEFT_RETURN_IF_ERROR(mpi_.check(mpi_.Testsome(requests_.size(), requests_.data(), &count,
+                                                      done.data(), MPI_STATUSES_IGNORE)));
+      }
       for (int i = 0; i < count; ++i, --left) peers_[done[i]] = rank;
       if (count > 0) continue;
       const Clock::duration waited = Clock::now() - start;
@@ -205,12 +265,16 @@ class MpiTransport final : public Transport {
 
   const Mpi mpi_;
   const pid_t process_ = getpid();
+  std::mutex mutex_;  // Around calls of MPI, since a roll call may come from another thread.
   std::vector<Greeting> greetings_;
+  std::vector<std::byte> answers_;  // To a roll call. Only their arrival matters.
   std::vector<MPI_Request> requests_;
   std::vector<int> peers_;  // Of each request; this rank's own number once it is done.
   // MPI is not called again then, since its requests may point to memory that is gone.
-  bool is_broken_ = false;
+  std::atomic<bool> is_broken_ = false;
 };
+
+std::atomic<MpiTransport*> joined_transport = nullptr;
 
 class NoTransport final : public Transport {
  public:
@@ -289,6 +353,9 @@ int number_in(const char* variable) {
   return text != nullptr && absl::SimpleAtoi(text, &number) ? number : 0;
 }
 
+// Of the process that joined other ranks, if one did.
+std::optional<int> fork_depth_of_rank;
+
 absl::StatusOr<Communicator*> join(int timeout_seconds) {
   const bool is_one_of_several =
       number_in("OMPI_COMM_WORLD_SIZE") > 1 ||
@@ -299,20 +366,16 @@ absl::StatusOr<Communicator*> join(int timeout_seconds) {
     }
     return new Communicator(std::make_unique<NoTransport>());
   }
-  // MPI_Init waits for every rank, and cannot be told to give up.
-  std::packaged_task task(connect);
-  auto connected = task.get_future();
-  std::thread(std::move(task)).detach();
-  if (timeout_seconds > 0 &&
-      connected.wait_for(std::chrono::seconds(timeout_seconds)) == std::future_status::timeout) {
-    return absl::DeadlineExceededError(absl::StrCat(
-        "not every rank has joined within --rank_timeout=", timeout_seconds, " seconds"));
-  }
-  WEFT_ASSIGN_OR_RETURN(std::unique_ptr<MpiTransport> transport, connected.get());
+  WEFT_ASSIGN_OR_RETURN(std::unique_ptr<MpiTransport> transport,
+                        call_within(timeout_seconds, "joined", connect));
   transport->timeout_seconds = timeout_seconds;
+  joined_transport = transport.get();
   explain_termination(transport->rank);
-  on_exit([](int status, void* own) { static_cast<MpiTransport*>(own)->end_process(status); },
-          transport.get());
+  const auto end_process = [](int status, void* own) {
+    if (fork_depth() == fork_depth_of_rank) static_cast<MpiTransport*>(own)->end_process(status);
+  };
+  fork_depth_of_rank = fork_depth();
+  on_exit(end_process, transport.get());
   auto* communicator = new Communicator(std::move(transport));
   WEFT_RETURN_IF_ERROR(share_the_machine(*communicator));
   return communicator;
@@ -322,7 +385,15 @@ absl::StatusOr<Communicator*> join(int timeout_seconds) {
 
 absl::StatusOr<Communicator*> communicator_of_process(int timeout_seconds) {
   static const auto& joined = *new absl::StatusOr<Communicator*>(join(timeout_seconds));
+  if (fork_depth_of_rank && fork_depth_of_rank != fork_depth()) {
+    return invalid("a child of fork cannot take the place of its parent among mpirun's ranks");
+  }
   return joined;
+}
+
+bool roll_call(int seconds) {
+  MpiTransport* const transport = joined_transport;
+  return transport == nullptr || transport->roll_call(seconds);
 }
 
 void announce_termination() {

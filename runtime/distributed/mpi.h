@@ -13,6 +13,10 @@ class Communicator;
 // mpirun there is one rank.
 absl::StatusOr<Communicator*> communicator_of_process(int timeout_seconds);
 
+// Whether every other rank calls this too, within `seconds`. A process may ask once, on any thread,
+// even while another of its threads is in a collective.
+bool roll_call(int seconds);
+
 // For a handler of SIGTERM, in which it is safe: one of several ranks says what the signal means.
 void announce_termination();
 

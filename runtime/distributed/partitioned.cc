@@ -5,6 +5,7 @@
 #include "weft/runtime/cpu_executable.h"
 #include "weft/runtime/distributed/communicator.h"
 #include "weft/runtime/distributed/threads.h"
+#include "weft/runtime/fork.h"
 #include "weft/runtime/status.h"
 #include "weft/runtime/thread_pool.h"
 
@@ -91,8 +92,8 @@ class PartitionedExecutable final : public Executable {
       return ranks->finish(run_as_rank(*ranks, arguments, results));
     }
     // Two calls that each held some of the GPUs would wait for each other.
-    static std::mutex gpus;
-    const auto lock = each_.size() > 1 ? std::unique_lock(gpus) : std::unique_lock<std::mutex>();
+    static Mutex gpus;
+    const auto lock = each_.size() > 1 ? std::unique_lock(gpus) : std::unique_lock<Mutex>();
     return run_on_threads(partition_.devices, [&](Communicator& own) -> absl::Status {
       if (host_ != nullptr) return run_in_place(own.rank(), arguments, results);
       WEFT_ASSIGN_OR_RETURN(const std::vector<Array> shares, run_share(own.rank(), arguments));

@@ -2,12 +2,13 @@
 
 #include <algorithm>
 #include <map>
-#include <system_error>
 
 #include "weft/runtime/distributed/communicator.h"
+#include "weft/runtime/fork.h"
 #include "weft/runtime/memory.h"
 #include "weft/runtime/spin.h"
 #include "weft/runtime/status.h"
+#include "weft/runtime/thread.h"
 #include "weft/runtime/thread_pool.h"
 
 namespace weft {
@@ -126,13 +127,12 @@ class ThreadTeam {
   }
 
   absl::Status run(Work work) {
-    try {
-      for (; threads_ < ranks_.size(); ++threads_) {
-        std::thread(&ThreadTeam::serve, this, threads_, launches_.load()).detach();
+    for (; threads_ < ranks_.size(); ++threads_) {
+      const absl::Status started = Thread::start_detached(
+          std::bind_front(&ThreadTeam::serve, this, threads_, launches_.load()));
+      if (!started.ok()) {
+        return invalid("each of ", ranks_.size(), " devices needs a thread: ", started.message());
       }
-    } catch (const std::system_error& error) {
-      return invalid("cannot start a thread for each of ", ranks_.size(),
-                     " devices: ", error.what());
     }
     meeting_.reset();
     work_ = &work;
@@ -179,11 +179,13 @@ absl::Status run_on_threads(int count, absl::FunctionRef<absl::Status(Communicat
   if (count < 1 || count > kMaxThreadRanks) {
     return invalid("a process can have from 1 to ", kMaxThreadRanks, " devices, not ", count);
   }
-  static std::mutex mutex;
-  static auto& idle = *new std::multimap<int, ThreadTeam*>;  // Their threads never end.
+  static Mutex mutex;
   std::unique_lock lock(mutex);
-  auto team = idle.extract(count);
-  if (team.empty()) team = idle.extract(idle.emplace(count, new ThreadTeam(count)));
+  // Their threads never end, but a child of fork lacks them.
+  static auto& idle = *new std::multimap<std::pair<int, int>, ThreadTeam*>;
+  const std::pair key(fork_depth(), count);
+  auto team = idle.extract(key);
+  if (team.empty()) team = idle.extract(idle.emplace(key, new ThreadTeam(count)));
   lock.unlock();
   absl::Status status = team.mapped()->run(work);
   lock.lock();

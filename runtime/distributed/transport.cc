@@ -22,7 +22,7 @@ absl::Status Greeting::expect_same(const Greeting& other, int rank, int other_ra
   const auto place = [](const Greeting& g) {
     return absl::StrCat(std::string(Collective{g.kind}.name()), " of ", g.bytes, " bytes");
   };
-  return absl::FailedPreconditionError(absl::StrCat(
+  return absl::InvalidArgumentError(absl::StrCat(
       "the ranks disagree: rank ", rank, " is at ", place(*this), ", and rank ", other_rank, " at ",
       place(*this) == place(other) ? "another " : "", place(other),
       "\nAll must run the same program with the same options, and take the same path to each "

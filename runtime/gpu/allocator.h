@@ -7,6 +7,7 @@
 #include <mutex>
 #include <set>
 
+#include "weft/runtime/fork.h"
 #include "weft/runtime/gpu/cuda_api.h"
 
 namespace weft::gpu {
@@ -30,7 +31,7 @@ class Allocator {
   const cuda::Driver& driver_;
   cuda::Stream* stream_;
   uint64_t generation_ = 0;
-  std::mutex mutex_;
+  Mutex mutex_;
   // By size. Taking the lowest address makes a loop's addresses repeat, and so its graphs.
   std::map<int64_t, std::set<cuda::Address>> idle_;
 };

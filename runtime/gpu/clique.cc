@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "weft/runtime/fork.h"
 #include "weft/runtime/gpu/sim/simulator.h"
 #include "weft/runtime/status.h"
 
@@ -18,7 +19,7 @@ void* pointer(cuda::Address address) { return reinterpret_cast<void*>(address); 
 }  // namespace
 
 absl::StatusOr<Clique*> Clique::of(Gpu& gpu, Communicator& ranks) {
-  static auto& mutex = *new std::mutex;
+  static auto& mutex = *new Mutex;
   static auto& all = *new std::map<std::pair<Gpu*, Communicator*>, std::unique_ptr<Clique>>;
   std::unique_lock lock(mutex);
   std::unique_ptr<Clique>& clique = all[{&gpu, &ranks}];

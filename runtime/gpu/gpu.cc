@@ -6,6 +6,7 @@
 #include "absl/strings/numbers.h"
 
 #include "weft/runtime/distributed/threads.h"
+#include "weft/runtime/fork.h"
 #include "weft/runtime/gpu/sim/simulator.h"
 #include "weft/runtime/status.h"
 
@@ -15,7 +16,7 @@ namespace {
 constexpr int kLeastComputeCapability = 80;
 
 struct OpenGpus {
-  std::mutex mutex;
+  Mutex mutex;
   std::map<std::pair<bool, int>, Gpu*> all;  // By whether they are simulated, and their ordinal.
 };
 

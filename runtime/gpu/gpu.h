@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "weft/runtime/device.h"
+#include "weft/runtime/fork.h"
 #include "weft/runtime/gpu/allocator.h"
 #include "weft/runtime/gpu/cuda_api.h"
 #include "weft/runtime/gpu/staging.h"
@@ -45,7 +46,7 @@ class Gpu final : public Device {
 
    private:
     Gpu& gpu_;
-    std::lock_guard<std::recursive_mutex> lock_;
+    std::lock_guard<RecursiveMutex> lock_;
   };
 
   // `runtime` is "gpu" or "gpu-sim". Each is opened once, and lives as long as the process.
@@ -105,10 +106,10 @@ class Gpu final : public Device {
   bool is_simulated_ = false;
   int compute_capability_ = 0;
 
-  mutable std::mutex failure_mutex_;
+  mutable Mutex failure_mutex_;
   absl::Status failure_;
 
-  std::recursive_mutex mutex_;
+  RecursiveMutex mutex_;
   Allocator allocator_;
   Staging staging_;
   std::shared_ptr<Block> arena_;

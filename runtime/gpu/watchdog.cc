@@ -1,14 +1,14 @@
 #include "weft/runtime/gpu/watchdog.h"
 
-#include <thread>
-
+#include "weft/runtime/fork.h"
 #include "weft/runtime/status.h"
+#include "weft/runtime/thread.h"
 
 namespace weft::gpu {
 namespace {
 
 struct Watchdogs {
-  std::mutex mutex;
+  Mutex mutex;
   std::vector<Watchdog*> all;
 };
 
@@ -22,14 +22,15 @@ Watchdogs& watchdogs() {
 absl::StatusOr<Watchdog*> Watchdog::create(Gpu& gpu, std::function<void()> abort) {
   WEFT_ASSIGN_OR_RETURN(auto finished, gpu.create_event(cuda::kEventDisableTiming));
   const std::lock_guard lock(watchdogs().mutex);
-  Watchdog* const watchdog = watchdogs().all.emplace_back(new Watchdog(gpu));
+  std::unique_ptr<Watchdog> watchdog(new Watchdog(gpu));
   watchdog->finished_ = std::move(finished);
-  std::thread([self = watchdog, abort = std::move(abort)] {
+  const auto main = [self = watchdog.get(), abort = std::move(abort)] {
     self->gpu_.driver().context_push(self->gpu_.context());
     self->watch();
     abort();
-  }).detach();
-  return watchdog;
+  };
+  WEFT_RETURN_IF_ERROR(Thread::start_detached(main));
+  return watchdogs().all.emplace_back(watchdog.release());
 }
 
 void Watchdog::begin_call(int timeout_seconds) {

@@ -1,6 +1,7 @@
 #include "weft/runtime/thread_pool.h"
 
 #include <algorithm>
+#include <thread>
 
 #include "gtest/gtest.h"
 

@@ -11,6 +11,11 @@ extern "C" [[gnu::weak]] void __sanitizer_start_switch_fiber(void** fake_stack, 
 extern "C" [[gnu::weak]] void __sanitizer_finish_switch_fiber(void* fake_stack,
                                                               const void** old_stack,
                                                               size_t* old_bytes);
+// And these unless ThreadSanitizer is.
+extern "C" [[gnu::weak]] void* __tsan_get_current_fiber();
+extern "C" [[gnu::weak]] void* __tsan_create_fiber(unsigned flags);
+extern "C" [[gnu::weak]] void __tsan_destroy_fiber(void* fiber);
+extern "C" [[gnu::weak]] void __tsan_switch_to_fiber(void* fiber, unsigned flags);
 
 // Saves the registers that a call must keep on this stack, and takes them from the next. Unlike
 // swapcontext, it makes no system call. A new fiber finds `argument` as its first parameter.
@@ -52,6 +57,7 @@ std::unique_ptr<Fiber> Fiber::create(void (*main)()) {
   if (mprotect(mapping, kGuardBytes, PROT_NONE) != 0) return nullptr;
   std::byte* stack = static_cast<std::byte*>(mapping) + kGuardBytes;
   fiber->main_ = main;
+  if (__tsan_create_fiber != nullptr) fiber->tsan_fiber_ = __tsan_create_fiber(0);
   fiber->stack_ = stack;
   fiber->stack_bytes_ = kStackBytes;
   // Staggered, or the tops of all the stacks would compete for the same few lines of the cache.
@@ -64,6 +70,7 @@ std::unique_ptr<Fiber> Fiber::create(void (*main)()) {
 }
 
 Fiber::~Fiber() {
+  if (main_ != nullptr && __tsan_destroy_fiber != nullptr) __tsan_destroy_fiber(tsan_fiber_);
   if (mapping_ != nullptr) munmap(mapping_, kGuardBytes + kStackBytes);
 }
 
@@ -71,6 +78,10 @@ void Fiber::switch_to(Fiber& next) {
   if (__sanitizer_start_switch_fiber != nullptr) {
     next.previous_ = this;
     __sanitizer_start_switch_fiber(&fake_stack_, next.stack_, next.stack_bytes_);
+  }
+  if (__tsan_switch_to_fiber != nullptr) {
+    tsan_fiber_ = __tsan_get_current_fiber();
+    __tsan_switch_to_fiber(next.tsan_fiber_, 0);
   }
   weft_switch_stack(&next, &stack_pointer_, next.stack_pointer_);
   announce_arrival();

@@ -34,6 +34,7 @@ class Fiber {
   size_t stack_bytes_ = 0;
   void* fake_stack_ = nullptr;
   Fiber* previous_ = nullptr;
+  void* tsan_fiber_ = nullptr;  // For ThreadSanitizer.
 };
 
 }  // namespace weft::gpu::sim

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <limits>
 
+#include "weft/runtime/fork.h"
 #include "weft/runtime/gpu/kernel_abi.h"
 #include "weft/runtime/gpu/sim/state.h"
 #include "weft/runtime/gpu/sim/threads.h"
@@ -32,7 +33,7 @@ namespace sim {
 namespace {
 
 struct DefinedKernels {
-  std::mutex mutex;
+  Mutex mutex;
   std::map<std::string, Kernel*> by_name;
 };
 

@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "weft/runtime/fork.h"
 #include "weft/runtime/gpu/sim/state.h"
 #include "weft/runtime/memory.h"
 
@@ -15,7 +16,7 @@ namespace {
 
 // Numbers come round again as late as they can, so that a stale address stays invalid.
 Address add_allocation(const Allocation& allocation) {
-  static std::mutex mutex;
+  static Mutex mutex;
   static uint64_t next = 0;
   const std::lock_guard lock(mutex);
   for (uint64_t tried = 0; tried < Allocation::kMaxCount; ++tried) {

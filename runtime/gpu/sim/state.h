@@ -12,6 +12,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
 
+#include "weft/runtime/fork.h"
 #include "weft/runtime/gpu/sim/simulator.h"
 
 namespace weft::gpu {
@@ -25,7 +26,7 @@ using Work = std::function<Result()>;
 
 struct cuda::Context {
   int ordinal = 0;
-  std::recursive_mutex mutex;  // Held in every call, and while its work runs.
+  RecursiveMutex mutex;  // Held in every call, and while its work runs.
   sim::Counters counters;
   sim::Limits limits;
   int64_t bytes_in_use = 0;
