@@ -38,7 +38,10 @@ Dims or_filled(DimsRef dims, Value like, int64_t value) {
 std::optional<Combiner> combiner_of(mlir::Region& body) {
   if (body.getNumArguments() != 2 || returned_by(body).size() != 1) return std::nullopt;
   const Value x = body.getArgument(0), y = body.getArgument(1), result = returned_by(body)[0];
-  if (result == y) return Combiner::kReplace;
+  return result == y ? Combiner::kReplace : combiner_of(result, x, y);
+}
+
+std::optional<Combiner> combiner_of(Value result, Value x, Value y) {
   mlir::Operation* op = result.getDefiningOp();
   if (!op || op->getNumOperands() != 2 || !llvm::is_contained(op->getOperands(), x) ||
       !llvm::is_contained(op->getOperands(), y)) {
@@ -63,6 +66,13 @@ Number identity_of(Combiner combiner, DType dtype) {
       return is_signed_integer(dtype) ? -1 : highest;
     default:
       return 0;
+  }
+}
+
+void copy_precision(mlir::Operation* model, Value product) {
+  for (const char* name : {"precision_config", "algorithm"}) {
+    if (const mlir::Attribute value = model->getAttr(name))
+      product.getDefiningOp()->setAttr(name, value);
   }
 }
 
@@ -327,7 +337,8 @@ Values Builder::sort(ValueRange inputs, int64_t dimension, Body less) {
 
 Values Builder::top_k(Value x, int64_t k) {
   const Dims shape = join(shape_of(x).drop_back(rank_of(x) > 0), k);
-  return chlo::TopKOp::create(*this, type_of(x).clone(shape), type(i32, shape), x, k).getResults();
+  return chlo::TopKOp::create(*this, type_of(x).clone(shape), type(i32, shape), x, k, nullptr)
+      .getResults();
 }
 
 Values Builder::while_loop(ValueRange inits, Body condition, Body body) {

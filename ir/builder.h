@@ -21,8 +21,13 @@ enum class Combiner { kAdd, kMul, kMax, kMin, kAnd, kOr, kXor, kReplace };
 
 // What `body` computes, if it is one of those.
 std::optional<Combiner> combiner_of(mlir::Region& body);
+// The same for one op that makes `result` from x and y. It is never kReplace.
+std::optional<Combiner> combiner_of(mlir::Value result, mlir::Value x, mlir::Value y);
 // The initial value that leaves a reduction unchanged.
 Number identity_of(Combiner combiner, DType dtype);
+
+// Gives the dot or convolution that makes `product` the precision and algorithm of `model`.
+void copy_precision(mlir::Operation* model, mlir::Value product);
 
 class Builder : public mlir::ImplicitLocOpBuilder {
  public:

@@ -13,18 +13,19 @@ using mlir::LogicalResult;
 using mlir::Operation;
 using mlir::Value;
 
-mlir::DenseIntElementsAttr groups_of(Operation* op) {
-  return op->getAttrOfType<mlir::DenseIntElementsAttr>("replica_groups");
-}
-
 LogicalResult verify_groups(Operation* op) {
-  const mlir::DenseIntElementsAttr groups = groups_of(op);
+  const mlir::DenseIntElementsAttr groups = ir::groups_of(op);
+  if (!groups || !groups.getElementType().isSignlessInteger(64)) {
+    return op->emitOpError("needs replica_groups of 64-bit integers");
+  }
   const ir::DimsRef shape = groups.getType().getShape();
   if (shape.size() != 2 || groups.empty() || groups.size() > sdy::kMaxDevices) {
     return op->emitOpError("needs replica_groups that list its devices");
   }
   Dims ids(groups.getValues<int64_t>());
-  if (llvm::isa<stablehlo::CollectiveBroadcastOp>(op)) llvm::sort(ids);
+  // The root of these comes first.
+  if (llvm::isa<stablehlo::CollectiveBroadcastOp, stablehlo::CollectiveReduceOp>(op))
+    llvm::sort(ids);
   if (shape[1] == 1 || (shape[0] == 1 && ids == ir::dim_range(0, shape[1]))) return mlir::success();
   return op->emitOpError("has replica_groups other than one group of all devices in order, ")
          << "which weft does not support";
@@ -97,6 +98,18 @@ namespace stablehlo {
 
 LogicalResult AllReduceOp::verify() { return verify_reducer(*this); }
 LogicalResult CollectiveBroadcastOp::verify() { return verify_groups(*this); }
+
+LogicalResult CollectiveReduceOp::verify() {
+  const int64_t count = getNumResults();
+  if (count == 0 || getNumOperands() != count + getHasDynamicRoot() ||
+      !llvm::equal(getInputs().take_front(count).getTypes(), getResultTypes())) {
+    return emitOpError("needs a result of each operand's type");
+  }
+  if (getHasDynamicRoot() && ir::array_type_of(getInputs().back()) != ArrayType{i32, {count}}) {
+    return emitOpError("needs an i32 root for each operand");
+  }
+  return verify_reducer(*this);
+}
 
 LogicalResult ReduceScatterOp::verify() {
   if (failed(verify_reducer(*this))) return mlir::failure();
@@ -181,7 +194,7 @@ void add_collective_ops(mlir::Dialect& stablehlo, WeftDialect& weft) {
   [&]<typename... Ops>() {
     (mlir::RegisteredOperationName::insert<Ops>(stablehlo), ...);
   }.operator()<AllGatherOp, AllReduceOp, AllToAllOp, CollectiveBroadcastOp, CollectivePermuteOp,
-               PartitionIdOp, ReduceScatterOp, ReplicaIdOp>();
+               CollectiveReduceOp, PartitionIdOp, ReduceScatterOp, ReplicaIdOp>();
   weft.add_ops<AwaitOp, CollectiveOp>();
 }
 
@@ -189,6 +202,10 @@ bool is_collective(Operation* op) {
   using namespace stablehlo;
   return llvm::isa<AllGatherOp, AllReduceOp, AllToAllOp, CollectiveBroadcastOp, CollectivePermuteOp,
                    ReduceScatterOp>(op);
+}
+
+mlir::DenseIntElementsAttr groups_of(Operation* op) {
+  return op->getAttrOfType<mlir::DenseIntElementsAttr>(kReplicaGroups);
 }
 
 int64_t group_size(Operation* op) {
@@ -200,7 +217,7 @@ int64_t group_size(Operation* op) {
 }
 
 int64_t root_of(stablehlo::CollectiveBroadcastOp op) {
-  return *op.getReplicaGroups().value_begin<int64_t>();
+  return *groups_of(op).value_begin<int64_t>();
 }
 
 Value all_reduce(Builder& b, Value x, int64_t devices, Combiner combiner) {
@@ -208,6 +225,14 @@ Value all_reduce(Builder& b, Value x, int64_t devices, Combiner combiner) {
   return with_reducer(
       b, create_collective<stablehlo::AllReduceOp>(b, x, shape_of(x), dim_range(0, devices)),
       combiner);
+}
+
+Value all_reduce(Builder& b, Value x, int64_t devices, mlir::Region& reducer) {
+  if (devices == 1) return x;
+  auto op = create_collective<stablehlo::AllReduceOp>(b, x, shape_of(x), dim_range(0, devices));
+  b.build_region(op.getComputation(), reducer.getArgumentTypes(),
+                 [&](mlir::ValueRange pair) { return b.inline_region(reducer, pair); });
+  return op;
 }
 
 Value reduce_scatter(Builder& b, Value x, int64_t devices, int64_t dim) {

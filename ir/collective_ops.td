@@ -8,7 +8,7 @@ include "base.td"
 // `replica_groups` is one group of all devices, or a group for each by itself.
 class Collective<string mnemonic, dag attributes, list<Trait> traits = []>
     : Op<Stablehlo_Dialect, mnemonic, !listconcat(traits, [Pure])> {
-  let arguments = !con((ins Tensor:$operand, I64ElementsAttr:$replica_groups), attributes,
+  let arguments = !con((ins Tensor:$operand, AnyAttr:$replica_groups), attributes,
                        (ins OptionalAttr<AnyAttr>:$channel_handle, UnitAttr:$use_global_device_ids));
   let results = (outs Tensor:$result);
   let hasVerifier = 1;
@@ -23,6 +23,17 @@ def AllToAllOp : Collective<"all_to_all",
     (ins IntAttr:$split_dimension, IntAttr:$concat_dimension, IntAttr:$split_count)>;
 // From the first device of the group.
 def CollectiveBroadcastOp : Collective<"collective_broadcast", (ins), [SameOperandsAndResultType]>;
+
+// An all_reduce whose result only the root gets. parse_program rewrites it, so no pass meets it.
+// With `has_dynamic_root`, the last operand holds each other's root, as a place in the group.
+def CollectiveReduceOp : Op<Stablehlo_Dialect, "collective_reduce", [Pure]> {
+  let arguments = (ins Variadic<Tensor>:$inputs, AnyAttr:$replica_groups,
+                       OptionalAttr<AnyAttr>:$channel_handle, UnitAttr:$use_global_device_ids,
+                       UnitAttr:$has_dynamic_root);
+  let results = (outs Variadic<Tensor>);
+  let regions = (region SizedRegion<1>:$computation);
+  let hasVerifier = 1;
+}
 
 def CollectivePermuteOp
     : Op<Stablehlo_Dialect, "collective_permute", [Pure, SameOperandsAndResultType]> {

@@ -1,5 +1,6 @@
 #include "weft/ir/custom_call_ops.h"
 
+#include "weft/ir/import.h"
 #include "weft/ir/types.h"
 
 namespace weft::stablehlo {
@@ -36,6 +37,7 @@ mlir::ResultRange call_kernel(mlir::ImplicitLocOpBuilder& builder, llvm::StringR
 }
 
 mlir::LogicalResult CustomCallOp::verify() {
+  if (ir::is_builtin_call(getCallTargetName())) return mlir::success();  // Its rule checks it.
   if (getHasSideEffect().value_or(false) || getNumResults() == 0) {
     return emitOpError("has a side effect, but a kernel may only fill its results");
   }

@@ -4,6 +4,7 @@
 #include "mlir/Parser/Parser.h"
 
 #include "weft/ir/diagnostics.h"
+#include "weft/ir/import.h"
 #include "weft/ir/ops.h"
 #include "weft/ir/screen.h"
 #include "weft/ir/sharding_ops.h"
@@ -130,6 +131,7 @@ absl::StatusOr<OwningModule> parse_program(mlir::MLIRContext* context, llvm::Str
   const mlir::ParserConfig config(context, /*verifyAfterParse=*/false);
   OwningModule module = mlir::parseSourceString<mlir::ModuleOp>(*text, config, name);
   WEFT_RETURN_IF_ERROR(diagnostics.status(mlir::success(bool(module))));
+  WEFT_RETURN_IF_ERROR(diagnostics.status(import_ops(*module)));
   if (llvm::StringRef(*text).contains("sdy.")) {
     WEFT_RETURN_IF_ERROR(diagnostics.status(mlir::verify(*module)));
     WEFT_RETURN_IF_ERROR(diagnostics.status(sdy::resolve_shardings(*module)));

@@ -8,9 +8,9 @@
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringMap.h"
-#include "llvm/ADT/StringSet.h"
 #include "mlir/IR/OperationSupport.h"
 
+#include "weft/ir/import.h"
 #include "weft/runtime/array.h"
 #include "weft/runtime/plugins.h"
 #include "weft/runtime/status.h"
@@ -62,7 +62,7 @@ class Screen {
       return take_word();
     } else if (llvm::isDigit(first) || StringRef("%@^#!").contains(first)) {
       const StringRef token = take(1 + rest_.drop_front().take_while(is_name_character).size());
-      if (first == '!') note_type_name(token);
+      if (first == '!') return note_type_name(token);
       if (first == '#') return note_alias(token);
     } else if (rest_.starts_with(kNoBreakSpace)) {  // Text copied from a web page has these.
       overwrite(take(kNoBreakSpace.size()), "");
@@ -135,7 +135,7 @@ class Screen {
     const StringRef target = line.split(is_generic ? "call_target_name = " : "@").second;
     const std::string name = target.ltrim('"').take_while(is_name_character).str();
     custom_call_line_ = line_;
-    if (!find_kernel(name).ok()) refuse("the custom call @" + name);
+    if (!is_builtin_call(name) && !find_kernel(name).ok()) refuse("the custom call @" + name);
   }
 
   absl::Status note_tensor(StringRef group) {
@@ -160,12 +160,20 @@ class Screen {
     return absl::OkStatus();
   }
 
-  // Only an alias of a tensor type is let through, since that cannot nest.
-  void note_type_name(StringRef name) {
-    StringRef next = rest_.ltrim(' ');
-    if (depth_ == 0 && next.consume_front("=") && next.ltrim(' ').starts_with("tensor<"))
-      tensor_aliases_.insert(name);
-    if (!tensor_aliases_.contains(name)) refuse("the type " + name.str());
+  // A few lines of aliases that name each other can spell a type larger than memory.
+  absl::Status note_type_name(StringRef name) {
+    if (depth_ == 0 && rest_.ltrim(' ').starts_with("=")) {
+      defined_ = name;
+      type_sizes_[name] = 1;
+    } else if (!type_sizes_.contains(name)) {
+      refuse("the type " + name.str());
+    } else if (defined_.starts_with("!")) {
+      const int parts = type_sizes_.lookup(name) + depth_;
+      if ((type_sizes_[defined_] += parts) > kMaxTypeParts) {
+        return error("a type alias has more parts than the limit of ", kMaxTypeParts);
+      }
+    }
+    return absl::OkStatus();
   }
 
   // Locations nest through aliases, where brackets do not show it.
@@ -229,7 +237,7 @@ class Screen {
   int location_depth_ = -1;  // The depth around the loc(...) being read, if any.
   StringRef defined_;        // The alias that this line defines.
   llvm::StringMap<int> alias_depths_;
-  llvm::StringSet<> tensor_aliases_;
+  llvm::StringMap<int> type_sizes_;
   llvm::MapVector<std::string, std::vector<int>, std::map<std::string, unsigned>> refused_;
 };
 

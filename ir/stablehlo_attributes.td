@@ -40,7 +40,7 @@ def DotDimensionNumbers : StructAttr<"DotDimensionNumbers", "dot", (ins
   Dims:$lhs_batching_dimensions, Dims:$rhs_batching_dimensions,
   Dims:$lhs_contracting_dimensions, Dims:$rhs_contracting_dimensions)>;
 
-// A lower bound on precision, which the operands' own types always meet.
+// The `round-matmuls` pass carries it out.
 def DotAlgorithm : StructAttr<"DotAlgorithm", "dot_algorithm", (ins
   "::mlir::Type":$lhs_precision_type, "::mlir::Type":$rhs_precision_type,
   "::mlir::Type":$accumulation_type, "int64_t":$lhs_component_count,
@@ -55,6 +55,19 @@ def ScatterDimensionNumbers : StructAttr<"ScatterDimensionNumbers", "scatter", (
   Dims:$update_window_dims, Dims:$inserted_window_dims, Dims:$input_batching_dims,
   Dims:$scatter_indices_batching_dims, Dims:$scatter_dims_to_operand_dims,
   IndexVectorDim:$index_vector_dim)>;
+
+// Replica groups as axes of a mesh. parse_program lists the devices instead.
+def MeshAxis : StructAttr<"MeshAxis", "mesh_axis", (ins StringRefParameter<>:$name, "int64_t":$size)>;
+def AxisRef : StructAttr<"AxisRef", "axis_ref", (ins StringRefParameter<>:$name)>;
+def ReplicaGroupMeshAxes : StructAttr<"ReplicaGroupMeshAxes", "replica_group_mesh_axes", (ins
+  "::mlir::Attribute":$mesh, "::mlir::ArrayAttr":$axes)>;
+
+def Mesh : AttrDef<Stablehlo_Dialect, "Mesh"> {
+  let mnemonic = "mesh";
+  let parameters = (ins ArrayRefParameter<"MeshAxisAttr">:$axes,
+                        OptionalParameter<"::mlir::DenseIntElementsAttr">:$device_ids);
+  let assemblyFormat = "`<` `axes` `=` `[` $axes `]` (`,` `device_ids` `=` $device_ids^)? `>`";
+}
 
 def ConvDimensionNumbers : AttrDef<Stablehlo_Dialect, "ConvDimensionNumbers"> {
   let mnemonic = "conv";

@@ -15,10 +15,12 @@ def CeilOp : Unary<"ceil", FloatTensor>;
 def ClzOp : Unary<"count_leading_zeros", IntegerTensor>;
 def CosineOp : Unary<"cosine", FloatTensor>;
 def ExpOp : Unary<"exponential", FloatTensor>;
+def Exp2Op : Unary<"exp2", FloatTensor>;
 def Expm1Op : Unary<"exponential_minus_one", FloatTensor>;
 def FloorOp : Unary<"floor", FloatTensor>;
 def LogOp : Unary<"log", FloatTensor>;
 def Log1pOp : Unary<"log_plus_one", FloatTensor>;
+def Log2Op : Unary<"log2", FloatTensor>;
 def LogisticOp : Unary<"logistic", FloatTensor>;
 def NegOp : Unary<"negate", NumberTensor>;
 def NotOp : Unary<"not", BitsTensor>;
@@ -56,6 +58,9 @@ class Plain<string mnemonic, dag inputs, Type result, list<Trait> traits = []>
 
 def ConvertOp : Plain<"convert", (ins Tensor:$operand), Tensor, [ElementwiseOp]>;
 def IsFiniteOp : Plain<"is_finite", (ins FloatTensor:$x), BoolTensor, [ElementwiseOp]>;
+// a * b + c, rounded once.
+def FmaOp : Plain<"fma", (ins FloatTensor:$a, FloatTensor:$b, FloatTensor:$c), FloatTensor,
+                  [ElementwiseOp, SameOperandsAndResultType]>;
 
 let hasVerifier = 1 in {
   // `pred`, `min` and `max` may be scalars.

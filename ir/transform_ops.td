@@ -39,8 +39,13 @@ def CustomVjpOp : Weft_Op<"custom_vjp", !listconcat([AttrSizedOperandSegments], 
   let summary = "`outputs`, with a given derivative by `inputs`";
   let description = [{
     `pullback` takes a cotangent of each output to one of each input, and may use values from above.
+    With a `refusal`, the derivative is unknown, and asking for it fails with that message.
   }];
-  let arguments = (ins Variadic<Tensor>:$outputs, Variadic<Tensor>:$inputs);
+  let arguments = (ins Variadic<Tensor>:$outputs, Variadic<Tensor>:$inputs,
+                       OptionalAttr<StrAttr>:$refusal);
+  let builders = [OpBuilder<(ins "::mlir::TypeRange":$types, "::mlir::ValueRange":$outputs,
+                                 "::mlir::ValueRange":$inputs),
+                            "build($_builder, $_state, types, outputs, inputs, nullptr);">];
   let results = (outs Variadic<Tensor>);
   let regions = (region SizedRegion<1>:$pullback);
   let assemblyFormat = [{

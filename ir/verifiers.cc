@@ -162,6 +162,32 @@ LogicalResult weft::chlo::TopKOp::verify() {
       Types{getOperand().getType().clone(shape), ir::tensor_type(getContext(), i32, shape)});
 }
 
+LogicalResult weft::chlo::ScanOp::verifyRegions() {
+  const int64_t dim = getDimension();
+  ir::Check check(*this);
+  check.that(!getInputs().empty() && getNumResults() >= getInits().size(),
+             "needs an input, and a result for each carry");
+  if (check.failed()) return check;
+  const auto has_length = [&](Value stack) {
+    return dim >= 0 && dim < ir::rank_of(stack) &&
+           ir::shape_of(stack)[dim] == ir::shape_of(getInputs()[0])[dim];
+  };
+  check.types("carried results", carries().getTypes(), getInits().getTypes())
+      .that(llvm::all_of(getInputs(), has_length) && llvm::all_of(outputs(), has_length),
+            "needs inputs and outputs of one length along its dimension");
+  if (check.failed()) return check;
+  const auto slices_and_carries = [&](ValueRange stacks) {
+    Types types;
+    for (Value stack : stacks) {
+      const ir::Dims others = ir::other_dims(ir::rank_of(stack), dim);
+      types.push_back(ir::type_of(stack).clone(ir::pick(ir::shape_of(stack), others)));
+    }
+    llvm::append_range(types, getInits().getTypes());
+    return types;
+  };
+  return check.region(getBody(), slices_and_carries(getInputs()), slices_and_carries(outputs()));
+}
+
 namespace weft::stablehlo {
 
 using namespace ir;

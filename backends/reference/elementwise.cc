@@ -74,11 +74,13 @@ constexpr Row kRows[] = {
     {"stablehlo.cosine", REAL(std::cos(x))},
     {"stablehlo.count_leading_zeros", nullptr, INTEGER(width - std::bit_width(low_bits(x, width)))},
     {"stablehlo.divide", REAL(x / y), INTEGER(y == 0 ? -1 : x / y)},
+    {"stablehlo.exp2", REAL(std::exp2(x))},
     {"stablehlo.exponential", REAL(std::exp(x))},
     {"stablehlo.exponential_minus_one", REAL(std::expm1(x))},
     {"stablehlo.floor", REAL(x == 0 ? x * 0 : std::floor(x))},
     {"stablehlo.is_finite", REAL(std::isfinite(x))},
     {"stablehlo.log", REAL(std::log(x))},
+    {"stablehlo.log2", REAL(std::log2(x))},
     {"stablehlo.log_plus_one", REAL(std::log1p(x))},
     {"stablehlo.logistic", REAL(1 / (1 + std::exp(-x)))},
     {"stablehlo.maximum", REAL(maximum(x, y)), INTEGER(std::max(x, y))},
@@ -171,6 +173,27 @@ void clamp_element(const Call& call, int64_t i) {
   }
 }
 
+const llvm::fltSemantics& format_of(mlir::Value tensor) {
+  return llvm::cast<mlir::FloatType>(ir::type_of(tensor).getElementType()).getFloatSemantics();
+}
+
+// In the op's own type, since rounding a double's result again can give another float.
+Kernel fma_kernel(FmaOp op) {
+  return each_element(op, [&format = format_of(op)](const Call& call, int64_t i) {
+    const auto operand = [&](int k) {
+      const double real = load_real(call.in(k), i);
+      llvm::APFloat x(real == 0 ? real * 0 : real);  // Arithmetic reads a denormal as zero.
+      bool is_inexact = false;
+      x.convert(format, llvm::APFloat::rmNearestTiesToEven, &is_inexact);
+      return x;
+    };
+    llvm::APFloat result = operand(0);
+    result.fusedMultiplyAdd(operand(1), operand(2), llvm::APFloat::rmNearestTiesToEven);
+    const double real = result.convertToDouble();
+    store_real(call.out(), i, real == 0 ? real * 0 : real);
+  });
+}
+
 // Neighbouring floats of one sign have neighbouring bits.
 void next_after_element(const Call& call, int64_t i) {
   const Array &from = call.in(0), &to = call.in(1);
@@ -201,8 +224,7 @@ Kernel compare_kernel(CompareOp op) {
 
 // Rounds the mantissa to even, and then sends what the exponent cannot hold to infinity or zero.
 Kernel reduce_precision_kernel(ReducePrecisionOp op) {
-  const llvm::fltSemantics& format =
-      llvm::cast<mlir::FloatType>(op.getType().getElementType()).getFloatSemantics();
+  const llvm::fltSemantics& format = format_of(op);
   const int width = llvm::APFloat::semanticsSizeInBits(format);
   const int own_mantissa = llvm::APFloat::semanticsPrecision(format) - 1;
   const int dropped = own_mantissa - std::min<int64_t>(op.getMantissaBits(), own_mantissa);
@@ -234,6 +256,7 @@ Kernel elementwise_kernel(mlir::Operation* op) {
       .Case([](ClampOp op) { return each_element(op, clamp_element); })
       .Case([](chlo::NextAfterOp op) { return each_element(op, next_after_element); })
       .Case(compare_kernel)
+      .Case(fma_kernel)
       .Case(reduce_precision_kernel)
       .Default(row_kernel);
 }

@@ -1,6 +1,7 @@
 // The ops that combine many elements into one, or put them in order.
 
 #include <algorithm>
+#include <cmath>
 #include <optional>
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -43,21 +44,39 @@ class WindowPlaces {
   Layout layout_;
 };
 
+// Neumaier's sum, which keeps what each addition rounds away: its error does not grow with the
+// number of terms, even if they are doubles.
+class CompensatedSum {
+ public:
+  explicit CompensatedSum(double first) : sum_(first) {}
+
+  void add(double term) {
+    const double next = sum_ + term;
+    lost_ += std::abs(sum_) >= std::abs(term) ? (sum_ - next) + term : (term - next) + sum_;
+    sum_ = next;
+  }
+  // Adding nothing must not change a zero's sign, nor an infinity into NaN.
+  double total() const { return lost_ != 0 && std::isfinite(sum_) ? sum_ + lost_ : sum_; }
+
+ private:
+  double sum_, lost_ = 0;
+};
+
 // One result of a reduce or reduce_window, built from left to right. It is kept in the outputs,
-// except that a sum of floats is kept in a double.
+// except that a sum of floats is kept in doubles.
 class Fold {
  public:
   Fold(const Call& call, bool is_float_sum, int64_t target)
       : call_(call), count_(call.step.outputs.size()), target_(target) {
     for (size_t k = 0; k < count_; ++k) copy_element(call.out(k), target, call.in(count_ + k), 0);
-    if (is_float_sum) sum_ = load_real(call.in(1), 0);
+    if (is_float_sum) sum_.emplace(load_real(call.in(1), 0));
   }
 
   // Takes in the inputs' elements at `position`, or with none, the initial values.
   void add(std::optional<int64_t> position) {
     const size_t first = position ? 0 : count_;
     if (sum_) {
-      *sum_ += load_real(call_.in(first), position.value_or(0));
+      sum_->add(load_real(call_.in(first), position.value_or(0)));
       return;
     }
     const Routine& body = call_.routine();
@@ -73,7 +92,7 @@ class Fold {
   }
 
   absl::Status finish() {
-    if (sum_) store_real(call_.out(), target_, *sum_);
+    if (sum_) store_real(call_.out(), target_, sum_->total());
     return status_;
   }
 
@@ -81,7 +100,7 @@ class Fold {
   const Call& call_;
   size_t count_;
   int64_t target_;
-  std::optional<double> sum_;
+  std::optional<CompensatedSum> sum_;
   absl::Status status_;
 };
 

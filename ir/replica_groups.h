@@ -1,0 +1,14 @@
+#ifndef WEFT_IR_REPLICA_GROUPS_H_
+#define WEFT_IR_REPLICA_GROUPS_H_
+
+#include "mlir/IR/BuiltinOps.h"
+
+namespace weft::ir {
+
+// Where a collective names axes of a mesh, lists the devices of its groups instead. The module need
+// not be verified. Fails after emitting a diagnostic.
+mlir::LogicalResult list_replica_groups(mlir::ModuleOp module);
+
+}  // namespace weft::ir
+
+#endif  // WEFT_IR_REPLICA_GROUPS_H_
