@@ -9,6 +9,7 @@
 #include "weft/backends/gpu/gpu_backend.h"
 #include "weft/backends/reference/reference.h"
 #include "weft/runtime/flags.h"
+#include "weft/runtime/fork.h"
 #include "weft/runtime/load.h"
 #include "weft/runtime/status.h"
 
@@ -16,7 +17,7 @@ namespace weft {
 namespace {
 
 struct Registry {
-  std::mutex mutex;
+  Mutex mutex;
   std::map<std::string, std::unique_ptr<Backend>> backends;
 };
 

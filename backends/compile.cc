@@ -7,6 +7,7 @@
 #include "weft/passes/distribute/distribute.h"
 #include "weft/passes/passes.h"
 #include "weft/runtime/distributed/partitioned.h"
+#include "weft/runtime/fork.h"
 #include "weft/runtime/load.h"
 #include "weft/runtime/optimizations.h"
 #include "weft/runtime/plugins.h"
@@ -19,9 +20,10 @@ namespace {
 // Resolves the transforms, and then calls `finish` with the back end and the dump.
 template <typename Result, typename Finish>
 absl::StatusOr<Result> compile_with(mlir::ModuleOp module, const Options& options, Finish finish) {
-  std::vector<std::string> transforms = {"inline", "differentiate", "batch"};
-  if (options.matmul_precision != "highest") transforms.emplace_back("round-matmuls");
+  std::vector<std::string> transforms = {"inline", "differentiate", "batch", "round-matmuls"};
   if (options.check_nans) transforms.insert(transforms.end(), {"lower-scan", "check-nans"});
+  const ForkGuard guard;  // LLVM has locks of its own.
+  WEFT_RETURN_IF_ERROR(ir::require_memory_for(module));
   WEFT_RETURN_IF_ERROR(validate_options(options));
   WEFT_RETURN_IF_ERROR(load_plugins(options));
   profiler::start_if_asked(options);

@@ -217,13 +217,19 @@ int64_t contiguous_run(Operation* op, IsInlined is_inlined) {
 int64_t cost_of(Operation* op) {
   if (isa<ConstantOp>(op) || is_view(op)) return 0;
   if (isa<DivOp, SqrtOp, RsqrtOp, GatherOp>(op)) return 8;
-  if (isa<ExpOp, Expm1Op, LogOp, Log1pOp, LogisticOp, TanhOp, SineOp, CosineOp, chlo::ErfOp>(op)) {
+  if (isa<ExpOp, Exp2Op, Expm1Op, LogOp, Log1pOp, Log2Op, LogisticOp, TanhOp, SineOp, CosineOp,
+          chlo::ErfOp>(op)) {
     return 20;
   }
   return isa<PowOp, Atan2Op, CbrtOp, TanOp, RemOp>(op) ? 200 : 1;
 }
 
-ReduceLayout::ReduceLayout(ReduceOp op) {
+int64_t code_size_of(Operation* op) {
+  constexpr int64_t kInlinedFunction = 20;  // What costs more is a call.
+  return std::clamp<int64_t>(cost_of(op), 1, kInlinedFunction);
+}
+
+ReduceLayout::ReduceLayout(ReduceOp op) : rounds(is_float_sum(op)) {
   const llvm::ArrayRef<int64_t> shape = shape_of(op.getInputs()[0]);
   for (auto [d, size] : llvm::enumerate(shape)) {
     if (size == 1) continue;
@@ -240,13 +246,17 @@ ReduceLayout::ReduceLayout(ReduceOp op) {
 }
 
 bool ReduceLayout::accumulates() const {
-  constexpr int64_t kMinVector = 8;
-  return is_one_block && leading >= kMinAccumulatedGroups && trailing >= kMinVector;
+  return is_one_block && leading >= kMinAccumulatedGroups && trailing >= kMinAccumulatedColumns &&
+         (!rounds || reduced <= kMaxAccumulatedLines);
 }
 
 std::optional<ir::Combiner> commutative_combiner(ReduceOp op) {
   const std::optional<ir::Combiner> combiner = ir::combiner_of(op.getBody());
   return combiner == ir::Combiner::kReplace ? std::nullopt : combiner;
+}
+
+bool is_float_sum(ReduceOp op) {
+  return commutative_combiner(op) == ir::Combiner::kAdd && is_float(ir::dtype_of(op.getResult(0)));
 }
 
 MatmulLayout::MatmulLayout(DotGeneralOp op) {

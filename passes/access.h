@@ -42,6 +42,14 @@ int64_t contiguous_run(mlir::Value tensor, IsInlined is_inlined);
 
 // Rough cost of one element, in vector instructions.
 int64_t cost_of(mlir::Operation* op);
+// Rough length of its code, in instructions.
+int64_t code_size_of(mlir::Operation* op);
+
+// Rows add their parts to a float sum one after another, so its error grows with their number. Each
+// row's own part is summed as a tree, and most rows have four lines or more.
+inline constexpr int64_t kMaxAccumulatedLines = 256;
+// Fewer results than these in a line would not fill a vector.
+inline constexpr int64_t kMinAccumulatedColumns = 8;
 
 // The operand of a reduction as [leading, reduced, trailing].
 struct ReduceLayout {
@@ -52,6 +60,7 @@ struct ReduceLayout {
   int64_t trailing = 1;   // Kept dimensions after the last reduced one.
   int64_t innermost = 1;  // Reduced dimensions after the last kept one.
   bool is_one_block;      // No kept dimension lies between two reduced ones.
+  bool rounds;            // It is a float sum.
 
   // Whether rows may cut the reduced dimension, each adding its part to the result.
   bool accumulates() const;
@@ -59,6 +68,9 @@ struct ReduceLayout {
 
 // What the body computes, if elements may be combined in any order.
 std::optional<ir::Combiner> commutative_combiner(stablehlo::ReduceOp op);
+
+// Whether it has one result, a sum of floats.
+bool is_float_sum(stablehlo::ReduceOp op);
 
 // On a dot_general: oneDNN or cuBLASLt computes it.
 inline constexpr llvm::StringLiteral kLibraryAttribute = "weft.library";

@@ -6,6 +6,7 @@
 #include "weft/ir/sharding_ops.h"
 #include "weft/ir/transform_ops.h"
 #include "weft/passes/access.h"
+#include "weft/passes/dataflow.h"
 #include "weft/passes/passes.h"
 
 namespace weft {
@@ -39,20 +40,9 @@ void check(ir::Builder& b, Value value, std::string message, const Values& steps
 }
 
 WhileOp with_counter(WhileOp loop) {
-  ir::Builder b(loop);
-  Values inits(loop->getOperands());
-  inits.push_back(b.scalar(i64, 0));
-  auto counted = b.create<WhileOp>(mlir::ValueRange(inits).getTypes(), inits, loop->getAttrs());
-  counted.getCond().takeBody(loop.getCond());
-  counted.getBody().takeBody(loop.getBody());
-  for (mlir::Region& region : counted->getRegions()) region.addArgument(b.type(i64), loop.getLoc());
-  Operation* next = counted.getBody().front().getTerminator();
-  b.setInsertionPoint(next);
-  next->insertOperands(next->getNumOperands(),
-                       b.add(counted.getBody().getArguments().back(), b.scalar(i64, 1)));
-  loop->replaceAllUsesWith(counted->getResults().drop_back());
-  loop.erase();
-  return counted;
+  return passes::add_carry(loop, ir::Builder(loop).scalar(i64, 0), [](ir::Builder& b, Value count) {
+    return b.add(count, b.scalar(i64, 1));
+  });
 }
 
 void check_block(mlir::Block& block, const Values& steps) {

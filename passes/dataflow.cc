@@ -95,6 +95,24 @@ size_t carry_count(Operation* loop) {
   return scan ? scan.carry_count() : loop->getNumOperands();
 }
 
+stablehlo::WhileOp add_carry(stablehlo::WhileOp loop, mlir::Value init,
+                             llvm::function_ref<mlir::Value(ir::Builder&, mlir::Value)> step) {
+  ir::Builder b(loop);
+  const ir::Values inits = join_values(loop->getOperands(), init);
+  auto wider =
+      stablehlo::WhileOp::create(b, mlir::ValueRange(inits).getTypes(), inits, loop->getAttrs());
+  for (auto [region, original] : llvm::zip(wider->getRegions(), loop->getRegions())) {
+    region.takeBody(original);
+    region.addArgument(init.getType(), loop.getLoc());
+  }
+  mlir::Operation* end = wider.getBody().front().getTerminator();
+  b.setInsertionPoint(end);
+  end->insertOperands(end->getNumOperands(), step(b, wider.getBody().getArguments().back()));
+  loop->replaceAllUsesWith(wider.getResults().drop_back());
+  loop.erase();
+  return wider;
+}
+
 Values build_checkpoint(ir::Builder& builder, llvm::function_ref<Values()> body) {
   mlir::Region region;
   builder.build_region(region, {}, [&](mlir::ValueRange) { return body(); });

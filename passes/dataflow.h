@@ -28,6 +28,11 @@ void bypass_unchanged_carries(mlir::Operation* loop);
 inline mlir::Region& body_of(mlir::Operation* loop) { return loop->getRegions().back(); }
 size_t carry_count(mlir::Operation* loop);
 
+// Replaces the loop by one with a further, last carry. `step` makes its next value, at the end of
+// the body.
+stablehlo::WhileOp add_carry(stablehlo::WhileOp loop, mlir::Value init,
+                             llvm::function_ref<mlir::Value(ir::Builder&, mlir::Value)> step);
+
 ir::Values build_checkpoint(ir::Builder& builder, llvm::function_ref<ir::Values()> body);
 
 // The values at `positions`.

@@ -98,7 +98,41 @@ Values reduce_in_a_loop(Builder& b, ReduceOp op) {
                 [&](ValueRange both) { return map_region(b, op.getBody(), both, shape); });
 }
 
+// Takes out a result that is the sum of one input of floats, and that no other depends on: only by
+// itself is such a sum wide enough, and summed as a tree.
+Expansion separate_sum(Builder& b, ReduceOp op) {
+  mlir::Region& body = op.getBody();
+  const size_t count = op.getNumResults();
+  for (size_t i = 0; i < count && count > 1; ++i) {
+    const Value x = body.getArgument(i), y = body.getArgument(count + i);
+    const Value sum = ir::returned_by(body)[i];
+    if (!is_float(ir::dtype_of(x)) || ir::combiner_of(sum, x, y) != Combiner::kAdd ||
+        !x.hasOneUse() || !y.hasOneUse() || !sum.hasOneUse()) {
+      continue;
+    }
+    const auto others = [&](ValueRange all) {
+      Values rest(all);
+      rest.erase(rest.begin() + i);
+      return rest;
+    };
+    const Value init = op.getInitValues()[i];
+    Values results = b.reduce(others(op.getInputs()), others(op.getInitValues()),
+                              op.getDimensions(), [&](ValueRange given) {
+                                Values arguments(given);
+                                arguments.insert(arguments.begin() + i, init);
+                                arguments.insert(arguments.begin() + count + i, init);
+                                return others(b.inline_region(body, arguments));
+                              });
+    const auto add = [&](ValueRange pair) { return Values{b.add(pair[0], pair[1])}; };
+    results.insert(results.begin() + i,
+                   b.reduce(op.getInputs()[i], init, op.getDimensions(), add)[0]);
+    return results;
+  }
+  return std::nullopt;
+}
+
 Expansion expand_reduce(Builder& b, ReduceOp op) {
+  if (Expansion separated = separate_sum(b, op)) return separated;
   if (!fits_in_kernel(op.getBody())) return reduce_in_a_loop(b, op);
   const DType dtype = ir::dtype_of(op.getResult(0));
   if ((dtype != f16 && dtype != bf16) || ir::combiner_of(op.getBody()) != Combiner::kAdd) {

@@ -1,7 +1,8 @@
 // Rewrites of the ops that kernels do not implement, in terms of those that they do. What the
 // `expand` pass leaves is:
 //
-//   constant, iota, StableHLO's elementwise ops with operands of full shape, chlo.erf,
+//   constant, iota, StableHLO's elementwise ops with operands of full shape (fma only in f32
+//   and f64), chlo.erf,
 //   bitcast_convert between types of one width, broadcast_in_dim, reshape, transpose, slice,
 //   reverse, pad, concatenate, dynamic_slice, dynamic_update_slice, gather, scatter, reduce (with a
 //   body that a kernel can hold, and never a sum of 16-bit floats), dot_general (one element type,

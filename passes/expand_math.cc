@@ -239,9 +239,24 @@ constexpr Row kRows[] = {
     {"chlo.zeta", f64, nullptr, zeta_of},
 };
 
+// No processor has it for 16-bit floats. In f64 their product is exact, and the sum is rounded to
+// odd, so that rounding it once more gives what one rounding would.
+Expansion expand_fma(ir::Builder& b, stablehlo::FmaOp op) {
+  const DType dtype = ir::dtype_of(op);
+  if (dtype != f16 && dtype != bf16) return std::nullopt;
+  const auto wide = [&](mlir::Value x) { return Expr(b, x).to(f64); };
+  const Expr product = wide(op.getA()) * wide(op.getB()), addend = wide(op.getC());
+  const Expr sum = product + addend, taken = sum - product;
+  const Expr lost = (product - (sum - taken)) + (addend - taken);
+  const Expr bits = sum.bitcast(i64), outwards = lost * sign(sum);
+  const Expr odd = select(outwards > 0, bits | 1, select(outwards < 0, (bits - 1) | 1, bits));
+  return ir::Values{odd.bitcast(f64).to(dtype)};
+}
+
 }  // namespace
 
 Expansion expand_math(ir::Builder& b, mlir::Operation* op) {
+  if (auto fma = llvm::dyn_cast<stablehlo::FmaOp>(op)) return expand_fma(b, fma);
   if (!llvm::isa_and_present<chlo::ChloDialect>(op->getDialect())) return std::nullopt;
   const Row* row = std::ranges::find(kRows, op->getName().getStringRef(), &Row::name);
   if (row == std::end(kRows)) return std::nullopt;

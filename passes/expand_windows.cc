@@ -238,6 +238,7 @@ Expansion expand_convolution(Builder& b, ConvolutionOp op) {
   // [group, batch, places..., output feature]
   const Value sums = b.dot_general(patches, kernel, {0}, {n + 1}, dim_range(n + 2, 2 * n + 3),
                                    dim_range(0, n + 1), ir::dtype_of(op));
+  ir::copy_precision(op, sums);
   return Values{b.transpose(b.reshape(b.move_dim(sums, 0, n + 1), output),
                             ir::invert_permutation(output_order))};
 }

@@ -48,7 +48,7 @@ Value strided_source(DotGeneralOp dot, int position, bool is_gpu) {
     if (is_gpu && is_conversion(view)) continue;
     if (!is_view(view)) break;
     index = operand_index(space, view, index);
-    const IndexExpr address = IndexSpace::linearize(index, shape_of(view->getOperand(0)));
+    const IndexExpr address = space.linearize(index, shape_of(view->getOperand(0)));
     const int64_t down = address.coefficient_of(row), across = address.coefficient_of(column);
     const bool is_row_major = (across == 1 || columns == 1) && (down >= columns || rows == 1);
     const bool is_column_major = (down == 1 || rows == 1) && (across >= rows || columns == 1);

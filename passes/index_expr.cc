@@ -1,10 +1,17 @@
 #include "weft/passes/index_expr.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
+#include <set>
 
 namespace weft {
 namespace {
+
+using Kind = IndexSpace::Atom::Kind;
+
+// More than a tensor has elements, with room in an int64_t for a sum over all its dimensions.
+constexpr double kMaxScaledMagnitude = 0x1p52, kMaxMagnitude = 0x1p62;
 
 int64_t floor_quotient(int64_t a, int64_t b) { return a / b - (a % b < 0); }
 
@@ -53,7 +60,7 @@ IndexExpr operator*(IndexExpr a, int64_t factor) {
 }
 
 int IndexSpace::add_variable(Interval range) {
-  atoms_.push_back({range});
+  atoms_.push_back({Kind::variable, range});
   return atoms_.size() - 1;
 }
 
@@ -71,11 +78,12 @@ Interval IndexSpace::range_of(const IndexExpr& x) const {
   }
   // Term by term, a remainder looks as wide as its dividend. Take the newest one out whole.
   for (auto term = x.terms().rbegin(); term != x.terms().rend(); ++term) {
-    const auto& [unused, dividend, divisor] = atoms_[term->atom];
-    if (divisor == 0 || term->coefficient % divisor != 0) continue;
-    const int64_t times = -term->coefficient / divisor;
-    const Interval rest = range_of(x.without(term->atom) - dividend * times);
-    const int64_t reach = times * (divisor - 1);
+    const Atom& atom = atoms_[term->atom];
+    if (atom.kind != Kind::quotient || term->coefficient % atom.divisor != 0) continue;
+    const int64_t times = -term->coefficient / atom.divisor;
+    if (magnitude_of(x) + magnitude_of(atom.operand) * std::abs(times) > kMaxMagnitude) break;
+    const Interval rest = range_of(x.without(term->atom) - atom.operand * times);
+    const int64_t reach = times * (atom.divisor - 1);
     return {std::max(range.min, rest.min + std::min<int64_t>(reach, 0)),
             std::min(range.max, rest.max + std::max<int64_t>(reach, 0))};
   }
@@ -83,10 +91,16 @@ Interval IndexSpace::range_of(const IndexExpr& x) const {
 }
 
 bool IndexSpace::divides(const IndexExpr& x, int atom) const {
-  return std::ranges::any_of(x.terms(), [&](const IndexExpr::Term& term) {
-    const IndexExpr& dividend = atoms_[term.atom].dividend;
-    return dividend.coefficient_of(atom) != 0 || divides(dividend, atom);
-  });
+  std::set<int> pending;  // Newest first, each is visited once: atoms share their operands' atoms.
+  for (const IndexExpr::Term& term : x.terms()) pending.insert(term.atom);
+  while (!pending.empty()) {
+    const int newest = pending.extract(std::prev(pending.end())).value();
+    for (const IndexExpr::Term& term : atoms_[newest].operand.terms()) {
+      if (term.atom == atom) return true;
+      pending.insert(term.atom);
+    }
+  }
+  return false;
 }
 
 IndexExpr IndexSpace::floor_div(const IndexExpr& x, int64_t divisor) {
@@ -112,14 +126,27 @@ IndexExpr IndexSpace::floor_div(const IndexExpr& x, int64_t divisor) {
   }
 
   const auto [entry, is_new] = quotients_.try_emplace({rest, divisor}, atoms_.size());
-  if (is_new) atoms_.push_back({{0, range.max / divisor}, rest, divisor});
+  if (is_new) {
+    atoms_.push_back(
+        {Kind::quotient, {0, range.max / divisor}, rest, divisor, count_variables(rest)});
+  }
   return whole + IndexExpr::of_atom(entry->second);
+}
+
+IndexExpr IndexSpace::scale(const IndexExpr& x, int64_t size, int64_t factor) {
+  if (size == 1) return 0;
+  if (magnitude_of(x) * factor <= kMaxScaledMagnitude) return x * factor;
+  // An index outside its dimension is one whose element a pad or a concatenation discards.
+  const auto [entry, is_new] = clamps_.try_emplace({x, size}, atoms_.size());
+  if (is_new) atoms_.push_back({Kind::clamp, {0, size - 1}, x, 0, count_variables(x)});
+  return IndexExpr::of_atom(entry->second) * factor;
 }
 
 IndexExpr IndexSpace::linearize(std::span<const IndexExpr> index, std::span<const int64_t> shape) {
   IndexExpr position;
-  for (size_t d = 0; d < shape.size(); ++d) {
-    if (shape[d] != 1) position = position * shape[d] + index[d];
+  int64_t stride = 1;
+  for (size_t d = shape.size(); d-- > 0; stride *= shape[d]) {
+    position = position + scale(index[d], shape[d], stride);
   }
   return position;
 }
@@ -144,13 +171,20 @@ Index IndexSpace::delinearize(const IndexExpr& position, std::span<const int64_t
   return index;
 }
 
-int IndexSpace::count_variables(const IndexExpr& x) const {
-  int count = 0;
-  for (const IndexExpr::Term& term : x.terms()) {
-    const Atom& atom = atoms_[term.atom];
-    count += atom.divisor == 0 ? 1 : count_variables(atom.dividend);
-  }
+double IndexSpace::count_variables(const IndexExpr& x) const {
+  double count = 0;
+  for (const IndexExpr::Term& term : x.terms()) count += atoms_[term.atom].variables;
   return count;
+}
+
+double IndexSpace::magnitude_of(const IndexExpr& x) const {
+  double sum = std::abs(static_cast<double>(x.constant()));
+  for (const auto [id, coefficient] : x.terms()) {
+    const Interval range = atoms_[id].range;
+    sum +=
+        std::abs(static_cast<double>(coefficient)) * std::max({-range.min, range.max, int64_t{1}});
+  }
+  return sum;
 }
 
 }  // namespace weft

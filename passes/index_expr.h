@@ -21,7 +21,7 @@ struct Interval {
   bool is_within(int64_t low, int64_t high) const { return min >= low && max <= high; }
 };
 
-// constant + the sum of coefficient * atom. An atom is a variable or a quotient of an IndexSpace.
+// constant + the sum of coefficient * atom. The atoms belong to an IndexSpace.
 // A remainder is spelled x - d * (x / d), so that splitting an index and joining it again cancels.
 class IndexExpr {
  public:
@@ -55,9 +55,17 @@ using Index = std::vector<IndexExpr>;
 class IndexSpace {
  public:
   struct Atom {
+    enum class Kind : uint8_t {
+      variable,
+      quotient,  // Of `operand`, which is never negative, by `divisor`.
+      clamp,     // `operand` where that is within `range`, and otherwise the range's end.
+    };
+
+    Kind kind;
     Interval range;
-    IndexExpr dividend;   // Never negative.
-    int64_t divisor = 0;  // Zero for a variable.
+    IndexExpr operand;
+    int64_t divisor = 0;
+    double variables = 1;  // How often one occurs in it, were it written out.
   };
 
   int add_variable(Interval range);
@@ -65,21 +73,27 @@ class IndexSpace {
   const Atom& atom(int id) const { return atoms_[id]; }
 
   Interval range_of(const IndexExpr& x) const;
-  // Whether `atom` occurs within one of x's quotients.
+  // Whether `atom` occurs within one of x's other atoms.
   bool divides(const IndexExpr& x, int atom) const;
 
   IndexExpr floor_div(const IndexExpr& x, int64_t divisor);
   IndexExpr mod(const IndexExpr& x, int64_t divisor) { return x - floor_div(x, divisor) * divisor; }
 
+  // x * factor, for an index into a dimension of `size`. Along a chain of views that do not cancel,
+  // coefficients and ranges multiply. Before they could overflow, x becomes an atom of its own.
+  IndexExpr scale(const IndexExpr& x, int64_t size, int64_t factor);
+
   // The position in row-major order, and back.
-  static IndexExpr linearize(std::span<const IndexExpr> index, std::span<const int64_t> shape);
+  IndexExpr linearize(std::span<const IndexExpr> index, std::span<const int64_t> shape);
   Index delinearize(const IndexExpr& position, std::span<const int64_t> shape);
 
  private:
-  int count_variables(const IndexExpr& x) const;
+  double count_variables(const IndexExpr& x) const;
+  // Bounds x's coefficients, and any partial sum of its terms.
+  double magnitude_of(const IndexExpr& x) const;
 
   std::deque<Atom> atoms_;
-  std::map<std::pair<IndexExpr, int64_t>, int> quotients_;
+  std::map<std::pair<IndexExpr, int64_t>, int> quotients_, clamps_;
 };
 
 }  // namespace weft

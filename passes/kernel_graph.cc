@@ -18,6 +18,7 @@ using mlir::Value;
 
 // LLVM's time grows faster than a function does.
 constexpr size_t kMaxRoots = 96;
+constexpr int64_t kMaxCodeSize = 1500;
 // The search for a cycle gives up, and refuses the merge, after this many nodes. That keeps the
 // pass linear, and costs only merges between roots that are far apart.
 constexpr size_t kMaxVisited = 128;
@@ -36,13 +37,21 @@ struct Edge {
 
 constexpr Edge kOrderOnly{.mergeable = false};
 
+int64_t code_size_with_inputs(Operation* op, IsInlined is_inlined) {
+  int64_t size = code_size_of(op);
+  for_each_input(op, [&](Value input, Access) {
+    if (is_inlined(input)) size += code_size_with_inputs(input.getDefiningOp(), is_inlined);
+  });
+  return size;
+}
+
 struct Node {
   std::vector<Operation*> ops;
   bool is_kernel = false;
   bool mergeable = false;
   int order = 0;  // Increases along every edge.
   int merged_into = -1;
-  int64_t rows = 1, work = 0, bytes = 0;
+  int64_t rows = 1, work = 0, bytes = 0, code_size = 0;
   int64_t run = 0;  // Its contiguous run, if it is one loop over elements.
 
   llvm::SmallVector<int64_t, 1> groups;  // Of the roots that accumulate.
@@ -163,6 +172,7 @@ class KernelGraph {
                      (traits.kind != StageKind::accumulate || is_enabled(options_, "column-sums"));
     node.rows = traits.rows;
     node.work = traits.work;
+    node.code_size = code_size_with_inputs(op, is_inlined);
     if (traits.kind == StageKind::update ||
         (traits.kind == StageKind::loop && !isa<stablehlo::ReduceOp>(op)))
       node.run = contiguous_run(op, is_inlined);
@@ -206,7 +216,8 @@ class KernelGraph {
     if (!edge.mergeable)
       return "an update in place must be whole before it is read, and follow every reader";
     if (!edge.identity && !merges_rows_) return "--disable=rows";
-    if (a.ops.size() + b.ops.size() > kMaxRoots) return "one kernel would take too long to compile";
+    if (a.ops.size() + b.ops.size() > kMaxRoots || a.code_size + b.code_size > kMaxCodeSize)
+      return "one kernel would take too long to compile";
     const int64_t rows = std::gcd(edge.rows, std::gcd(a.rows, b.rows));
     const auto groups = llvm::to_vector(llvm::concat<const int64_t>(a.groups, b.groups));
     const int64_t tasks = independent_tasks(rows, groups);
@@ -334,6 +345,7 @@ class KernelGraph {
     kept.mergeable &= gone.mergeable;
     kept.rows = rows;
     kept.work += gone.work;
+    kept.code_size += gone.code_size;
     kept.bytes += gone.bytes;
     gone = Node();
     gone.merged_into = kept_id;

@@ -1,5 +1,7 @@
 #include "weft/passes/library_matmul.h"
 
+#include "weft/passes/round_matmuls.h"
+
 namespace weft {
 namespace {
 
@@ -61,13 +63,13 @@ LibraryOperand follow_views(DotGeneralOp dot, int position, bool may_be_narrow) 
   const ir::DimsRef shape = shape_of(value);
   IndexSpace space;
   Index index = space.add_variables(shape);
-  Matmul::Operand layout = *layout_of(IndexSpace::linearize(index, shape), shape);
+  Matmul::Operand layout = *layout_of(space.linearize(index, shape), shape);
   for (Operation* op; (op = value.getDefiningOp()) && op->getBlock() == dot->getBlock();
        value = op->getOperand(0)) {
     if (may_be_narrow && widens(op)) continue;
     if (!is_static_view(op)) break;
     index = operand_index(space, op, index);
-    const auto deeper = layout_of(IndexSpace::linearize(index, shape_of(op->getOperand(0))), shape);
+    const auto deeper = layout_of(space.linearize(index, shape_of(op->getOperand(0))), shape);
     if (!deeper) break;
     layout = *deeper;
   }
@@ -111,7 +113,7 @@ class EpilogueMatcher {
       if (!is_static_view(term.getDefiningOp())) return false;
       index = operand_index(space, term.getDefiningOp(), index);
     }
-    const IndexExpr address = IndexSpace::linearize(index, shape_of(term));
+    const IndexExpr address = space.linearize(index, shape_of(term));
     if (term == dot_.getResult() || (address != at[1] && address != position)) return false;
     return !std::exchange(address == position ? found_.residual : found_.bias, term);
   }

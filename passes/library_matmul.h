@@ -11,9 +11,6 @@
 
 namespace weft {
 
-// On a reduce_precision: --matmul_precision put it there, so a library's mode may stand in for it.
-inline constexpr llvm::StringLiteral kMatmulRoundingAttribute = "weft.matmul_precision";
-
 // Drops the rounding that the library does itself, and gives `dot` conversions of its own from
 // narrow operands, so that no other reader makes them stored in f32.
 void prepare_for_library(stablehlo::DotGeneralOp dot);

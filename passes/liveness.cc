@@ -1,5 +1,7 @@
 #include "weft/passes/liveness.h"
 
+#include "weft/ir/transform_ops.h"
+
 namespace weft {
 namespace {
 
@@ -17,7 +19,18 @@ void collect_readers(mlir::Value value, llvm::SmallVectorImpl<Operation*>& reade
 
 }  // namespace
 
-Liveness::Liveness(mlir::func::FuncOp function) { number(function.front()); }
+llvm::SmallVector<Operation*> last_checks(mlir::func::FuncOp function) {
+  llvm::SmallVector<Operation*> checks;
+  for (Operation& op : llvm::reverse(function.front())) {
+    op.walk([&](ir::CheckOp check) { checks.push_back(check); });
+    if (!checks.empty()) break;
+  }
+  return checks;
+}
+
+Liveness::Liveness(mlir::func::FuncOp function) : last_checks_(last_checks(function)) {
+  number(function.front());
+}
 
 void Liveness::number(mlir::Block& block) {
   const int64_t block_begin = now_ += kTick;
@@ -34,12 +47,14 @@ void Liveness::number(mlir::Block& block) {
 
 llvm::SmallVector<Liveness::Span, 1> Liveness::spans_of(mlir::Value value) const {
   mlir::Block* block = value.getParentBlock();
-  if (Operation* source = value.getDefiningOp(); source == nullptr) {
+  llvm::SmallVector<Operation*> readers;
+  if (const auto argument = dyn_cast<mlir::BlockArgument>(value)) {
+    auto function = dyn_cast<mlir::func::FuncOp>(block->getParentOp());
+    if (function && ir::is_donated(function, argument.getArgNumber())) readers = last_checks_;
     // The condition's arguments go on to the body, or out of the loop.
     auto loop = dyn_cast<stablehlo::WhileOp>(block->getParentOp());
     if (loop && block == &loop.getCond().front()) return {blocks_.at(block)};
   }
-  llvm::SmallVector<Operation*> readers;
   collect_readers(value, readers);
   llvm::SmallVector<Span, 1> spans;
   add_spans(block,

@@ -5,6 +5,10 @@
 
 namespace weft {
 
+// The checks within the last of the function's ops that has any. They count as readers of every
+// donated argument, so that a call which fails leaves its arguments as they were.
+llvm::SmallVector<mlir::Operation*> last_checks(mlir::func::FuncOp function);
+
 // When each value of a scheduled function must be kept. Time runs through the text: an op, the
 // blocks within it, then the next op. A reshape is no value of its own, and prolongs its operand's
 // life.
@@ -25,6 +29,7 @@ class Liveness {
   void add_spans(mlir::Block* block, int64_t begin, llvm::ArrayRef<mlir::Operation*> readers,
                  llvm::SmallVectorImpl<Span>& spans) const;
 
+  const llvm::SmallVector<mlir::Operation*> last_checks_;
   int64_t now_ = 0;
   llvm::DenseMap<mlir::Operation*, Span> ops_;
   llvm::DenseMap<mlir::Block*, Span> blocks_;

@@ -38,7 +38,7 @@ struct Factor {
          source = view->getOperand(0)) {
       index = operand_index(space, view, index);
     }
-    const IndexExpr position = IndexSpace::linearize(index, shape_of(source));
+    const IndexExpr position = space.linearize(index, shape_of(source));
     int64_t least = kMaxElements;
     for (int64_t d : dims) {
       if (const int64_t stride = std::abs(position.coefficient_of(d)); stride > 0)
@@ -72,7 +72,7 @@ Value times_vector(ir::Builder& b, const Factor& matrix, const Factor& vector) {
 }
 
 // [batch..., lhs's free dimensions..., rhs's free dimensions...]
-Value multiply(ir::Builder& b, const Factor& lhs, const Factor& rhs) {
+Value multiply(ir::Builder& b, stablehlo::DotGeneralOp op, const Factor& lhs, const Factor& rhs) {
   const int64_t rank = lhs.batch.size();
   const bool transposed = lhs.least_stride(lhs.free) < lhs.least_stride(lhs.contracted);
   const Value left = transposed ? lhs.as_matrix(b, lhs.contracted, lhs.free)
@@ -80,6 +80,7 @@ Value multiply(ir::Builder& b, const Factor& lhs, const Factor& rhs) {
   const Value result =
       b.dot_general(left, rhs.as_matrix(b, rhs.contracted, rhs.free), dim_range(0, rank),
                     dim_range(0, rank), {transposed ? rank : rank + 1}, {rank});
+  ir::copy_precision(op, result);
   return b.reshape(result, join(lhs.sizes(lhs.batch), lhs.sizes(lhs.free), rhs.sizes(rhs.free)));
 }
 
@@ -141,11 +142,11 @@ Value lower(stablehlo::DotGeneralOp op) {
                    numbers.getRhsContractingDimensions());
   if (rhs.size(rhs.free) == 1) return b.reshape(times_vector(b, lhs, rhs), shape_of(op));
   if (lhs.size(lhs.free) == 1) return b.reshape(times_vector(b, rhs, lhs), shape_of(op));
-  if (!is_read_transposed(op, lhs)) return multiply(b, lhs, rhs);
+  if (!is_read_transposed(op, lhs)) return multiply(b, op, lhs, rhs);
   // (A B)' = B' A'. The transpose that this adds cancels the reader's.
   const int64_t rank = lhs.batch.size(), middle = rank + rhs.free.size();
   return b.transpose(
-      multiply(b, rhs, lhs),
+      multiply(b, op, rhs, lhs),
       join(dim_range(0, rank), dim_range(middle, ir::rank_of(op)), dim_range(rank, middle)));
 }
 

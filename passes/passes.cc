@@ -9,6 +9,7 @@
 #include "weft/ir/diagnostics.h"
 #include "weft/ir/parse.h"
 #include "weft/runtime/flags.h"
+#include "weft/runtime/fork.h"
 #include "weft/runtime/status.h"
 
 namespace weft {
@@ -31,6 +32,7 @@ PassFunction localize_conditions;
 PassFunction lower_collectives;
 PassFunction overlap_collectives;
 PassFunction partition;
+PassFunction poison_results;
 PassFunction lower_scans;
 PassFunction raise_loops;
 PassFunction schedule;
@@ -49,7 +51,8 @@ constexpr Pass kPasses[] = {
     {"lower-scan", lower_scans, "turn scans into while loops over dynamic slices"},
     {"simplify", simplify_ops, "apply local rewrites, and remove common and dead expressions"},
     {"check-nans", check_nans, "fail at the first op that makes a NaN"},
-    {"round-matmuls", round_matmuls, "round the operands of matmuls as --matmul_precision says"},
+    {"poison-results", poison_results, "replace checks by results that show a failure"},
+    {"round-matmuls", round_matmuls, "round the operands of matmuls to their precision"},
     {"optimize-loops", optimize_loops, "remove dead carries, and hoist invariants"},
     {"partition", partition, "leave one device's share of a sharded program, with its collectives"},
     {"local-conditions", localize_conditions,
@@ -73,7 +76,7 @@ struct RegisteredPass {
 };
 
 struct Registry {
-  std::recursive_mutex mutex;
+  RecursiveMutex mutex;
   std::deque<RegisteredPass> passes;  // Their strings never move.
 };
 

@@ -1,11 +1,13 @@
 // Orders each block's kernels to keep memory low and caches warm: a kernel that frees as much as it
 // allocates runs as soon as it can, so an optimizer's update follows its gradient. One that could
 // overwrite a buffer waits for that buffer's other readers. On a GPU a launch costs more than
-// memory does, so the updates wait for the end, where they can share one. Assumes `fuse` has run.
+// memory does, so the updates wait for the end, where they can share one. Checks, and what they
+// need, go first, since no donated argument may be overwritten before them. Assumes `fuse` has run.
 
 #include <set>
 
 #include "weft/passes/dataflow.h"
+#include "weft/passes/liveness.h"
 #include "weft/passes/passes.h"
 #include "weft/passes/processor.h"
 #include "weft/passes/stages.h"
@@ -77,12 +79,16 @@ class Scheduler {
       if (last_effect >= 0) wait_for(last_effect);
       last_effect = id;
     }
+    if (auto function = dyn_cast<mlir::func::FuncOp>(block.getParentOp())) {
+      const llvm::SmallVector<Operation*> checks = last_checks(function);
+      if (!checks.empty()) put_first(ids.at(block.findAncestorOpInBlock(*checks[0])));
+    }
   }
 
   void run() {
     for (size_t id = 0; id < nodes_.size(); ++id) offer(id);
     while (!ready_.empty()) {
-      const int id = ready_.extract(ready_.begin()).value().second;
+      const int id = ready_.extract(ready_.begin()).value().id;
       Node& node = nodes_[id];
       node.op->moveBefore(block_.getTerminator());
       for (Value buffer : node.reads) {
@@ -100,14 +106,36 @@ class Scheduler {
  private:
   enum class Urgency : uint8_t { frees_memory, ordinary, sink, would_force_a_copy };
 
+  // The least goes first.
+  struct Rank {
+    bool would_force_a_copy, can_follow_the_checks;
+    Urgency urgency;
+    int id = -1;
+    auto operator<=>(const Rank&) const = default;
+  };
+
   struct Node {
     Operation* op;
     llvm::SmallVector<Value> overwrites;
     llvm::SmallSetVector<Value, 4> reads;
     llvm::SmallVector<int> readers;
     int waiting = 0;
-    Urgency urgency = Urgency::ordinary;
+    bool leads_to_a_check = false;
+    Rank rank = {};
   };
+
+  void put_first(int last_check) {
+    for (Value argument : block_.getArguments()) {
+      if (!is_writable_argument(argument)) continue;
+      nodes_[last_check].reads.insert(argument);
+      nodes_[last_check].leads_to_a_check = true;
+      unscheduled_readers_[argument].insert(last_check);
+    }
+    for (int id = last_check - 1; id >= 0; --id) {
+      nodes_[id].leads_to_a_check = llvm::any_of(
+          nodes_[id].readers, [&](int reader) { return nodes_[reader].leads_to_a_check; });
+    }
+  }
 
   Urgency urgency_of(const Node& node) {
     // Scalars and the like cost nothing to keep, and much may be waiting for them.
@@ -132,16 +160,17 @@ class Scheduler {
   void offer(int id) {
     Node& node = nodes_[id];
     if (node.waiting > 0 || node.op == block_.getTerminator()) return;
-    ready_.erase({node.urgency, id});
-    node.urgency = urgency_of(node);
-    ready_.insert({node.urgency, id});
+    ready_.erase(node.rank);
+    const Urgency urgency = urgency_of(node);
+    node.rank = {urgency == Urgency::would_force_a_copy, !node.leads_to_a_check, urgency, id};
+    ready_.insert(node.rank);
   }
 
   mlir::Block& block_;
   const bool gathers_sinks_;
   std::vector<Node> nodes_;
   llvm::DenseMap<Value, llvm::SmallDenseSet<int>> unscheduled_readers_;
-  std::set<std::pair<Urgency, int>> ready_;
+  std::set<Rank> ready_;
 };
 
 }  // namespace

@@ -22,12 +22,13 @@ using mlir::Value;
 
 // The whole loop becomes one function, and LLVM's time grows faster than that does.
 constexpr int64_t kMaxOps = 1500;
+constexpr int64_t kMaxCodeSize = 4000;
 // A few vectors in flight hide the latency of a step, and still fit in registers.
 constexpr int64_t kGroupBytes = 128;
 constexpr int64_t kMatmulRows = 6;
 
 struct Survey {
-  int64_t ops = 0, lane_work = 0, common_work = 0;
+  int64_t ops = 0, code_size = 0, lane_work = 0, common_work = 0;
   int64_t lane_bytes = 1;  // Of the largest value that a step computes, for one lane.
   bool has_matmul = false;
   bool has_stored_constant = false;  // Only the main function has a table of them.
@@ -37,6 +38,7 @@ Survey survey(WhileOp loop, const Lanes& lanes) {
   Survey found;
   loop->walk([&](Operation* op) {
     ++found.ops;
+    found.code_size += code_size_of(op);
     found.has_stored_constant |= isa<ConstantOp>(op) && !splat_of(op->getResult(0));
     if (op->getNumResults() == 0 || isa<WhileOp, CaseOp, ConstantOp>(op) || is_view(op)) return;
     const Value result = op->getResult(0);
@@ -68,7 +70,9 @@ bool pays_on_gpu(const Survey& found, const Lanes& lanes) {
 // How many lanes go together; all of them, if splitting would not pay.
 int64_t group_size(WhileOp loop, const Lanes& lanes, const Processor& processor) {
   const Survey found = survey(loop, lanes);
-  if (found.ops > kMaxOps || found.has_stored_constant) return lanes.count;
+  if (found.ops > kMaxOps || found.code_size > kMaxCodeSize || found.has_stored_constant) {
+    return lanes.count;
+  }
   if (processor.is_gpu) return pays_on_gpu(found, lanes) ? 1 : lanes.count;
   int64_t size = std::clamp<int64_t>(
       std::max(kGroupBytes / found.lane_bytes, found.has_matmul ? kMatmulRows : 1), 1, lanes.count);

@@ -27,14 +27,24 @@ int64_t largest_divisor(int64_t length, int64_t most, int64_t least = kMinBlocks
 // Partial results are written and read once more, so they must stay small beside the input.
 constexpr int64_t kMinBlockLength = 16;
 
-int64_t blocks_for_cpu(const ReduceLayout& layout) {
+int64_t blocks_for_threads(const ReduceLayout& layout) {
   constexpr int64_t kMaxPartials = 1 << 17;
   if (layout.leading >= kMinBlocks) return 0;
-  // In a very long sum, more blocks also keep the rounding error down.
   const int64_t wanted = std::max<int64_t>(16, layout.reduced >> 16);
   return largest_divisor(layout.reduced,
                          std::min({wanted, layout.reduced / kMinBlockLength,
                                    kMaxPartials / (layout.leading * layout.trailing)}));
+}
+
+int64_t blocks_for_cpu(const ReduceLayout& layout) {
+  const int64_t blocks = blocks_for_threads(layout);
+  if (!layout.rounds || layout.trailing < kMinAccumulatedColumns ||
+      layout.reduced / std::max<int64_t>(blocks, 1) <= kMaxAccumulatedLines) {
+    return blocks;
+  }
+  // Only short blocks accumulate, which reads the columns of a sum in the order of memory.
+  const int64_t length = largest_divisor(layout.reduced, kMaxAccumulatedLines, kMinBlockLength);
+  return length == 0 ? blocks : layout.reduced / length;
 }
 
 // A block of threads shares a line, and a single thread sums a column.
@@ -64,6 +74,7 @@ void split_depth(stablehlo::DotGeneralOp op) {
   const int64_t rank = batch.size() + 1;
   const Value partials = b.dot_general(cut(op.getLhs()), cut(op.getRhs()), ir::dim_range(0, rank),
                                        ir::dim_range(0, rank), {rank}, {rank});
+  ir::copy_precision(op, partials);
   op.getResult().replaceAllUsesWith(b.sum(partials, {rank - 1}));
   op.erase();
 }

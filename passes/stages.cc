@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "weft/ir/types.h"
+#include "weft/passes/triangle.h"
 
 namespace weft {
 namespace {
@@ -27,10 +28,6 @@ bool reduces_along_vectors(stablehlo::ReduceOp op, IsInlined is_inlined) {
   const int64_t run = std::gcd(layout.innermost, contiguous_run(op.getInputs()[0], is_inlined));
   // Vectors along the result would gather, which beats only a very short run.
   return layout.innermost > 1 && (run >= 8 || element_count(op.getResult(0)) < 4);
-}
-
-int64_t stage_number(Operation* op) {
-  return op->getAttrOfType<mlir::IntegerAttr>(kStageAttribute).getInt();
 }
 
 bool is_large_matmul(Operation* op) {
@@ -85,6 +82,10 @@ int64_t independent_tasks(int64_t rows, llvm::ArrayRef<int64_t> groups) {
   return tasks;
 }
 
+int64_t stage_number(Operation* root) {
+  return root->getAttrOfType<mlir::IntegerAttr>(kStageAttribute).getInt();
+}
+
 bool is_inlined_in_fusion(Value value) {
   Operation* op = value.getDefiningOp();
   return op != nullptr && !op->hasAttr(kStageAttribute);
@@ -121,6 +122,12 @@ InPlaceRules::InPlaceRules(ir::FusionOp fusion)
     });
     for (Value destination : destinations_of(&root)) {
       free_from_[cast<mlir::BlockArgument>(destination).getArgNumber()] = kNever;
+    }
+  }
+  // A row that fails a guard starts again, from its operands.
+  if (const std::optional<Triangle> triangle = find_triangle(fusion)) {
+    for (const Guard& guard : triangle->guards) {
+      for (int64_t& free_from : free_from_) free_from = std::max(free_from, guard.stage + 1);
     }
   }
 }

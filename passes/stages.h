@@ -52,6 +52,7 @@ struct Stage {
 // hold parts of two groups.
 int64_t independent_tasks(int64_t rows, llvm::ArrayRef<int64_t> groups);
 
+int64_t stage_number(mlir::Operation* root);
 // For values within a fusion.
 bool is_inlined_in_fusion(mlir::Value value);
 

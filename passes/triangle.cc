@@ -1,143 +1,251 @@
 #include "weft/passes/triangle.h"
 
+#include <cmath>
+
+#include "llvm/ADT/TypeSwitch.h"
+
+#include "weft/passes/causal_mask.h"
+
 namespace weft {
 namespace {
 
 using namespace stablehlo;
 using mlir::Operation;
 using mlir::Value;
+using Test = Guard::Test;
 
-// What a value is, right of the diagonal.
-enum class Tail : uint8_t { unknown, zero, huge_negative };
+// Below this, exp is zero in every float type.
+constexpr double kNegligible = -800;
+// What guards allow of a factor's magnitude. Four such multiply to a finite f32; where a product
+// has to fit an f16, the second is tried.
+constexpr double kFactorLimits[] = {0x1p24, 8};
 
-class MaskReader {
- public:
-  // If `mask` is false wherever column > line + offset: that offset.
-  std::optional<int64_t> diagonal_of(Value mask, int64_t lines, int64_t columns) {
-    const auto variable = [&](int64_t count) {
-      return IndexExpr::of_atom(space_.add_variable({0, count - 1}));
-    };
-    line_ = variable(lines);
-    column_ = variable(columns);
-    const IndexExpr matrix = variable(element_count(mask) / (lines * columns));
-    return bound(mask,
-                 space_.delinearize((matrix * lines + line_) * columns + column_, shape_of(mask)));
+double largest_of(Value tensor) {
+  auto type = cast<mlir::FloatType>(ir::type_of(tensor).getElementType());
+  return llvm::APFloat::getLargest(type.getFloatSemantics()).convertToDouble();
+}
+
+void add_guards(std::vector<Guard>& to, llvm::ArrayRef<Guard> more) {
+  for (const Guard& guard : more) {
+    if (!llvm::is_contained(to, guard)) to.push_back(guard);
   }
+}
 
- private:
-  Operation* skip_views(Value value, Index& index) {
-    Operation* op = value.getDefiningOp();
-    for (; op && is_view(op) && !isa<DynamicSliceOp>(op); op = op->getOperand(0).getDefiningOp()) {
-      index = operand_index(space_, op, index);
-    }
-    return op;
-  }
+// What a value's elements are in the tail, provided that the guards hold. None is NaN.
+struct Tail {
+  enum class Kind : uint8_t { magnitude_at_most, at_most };
 
-  std::optional<IndexExpr> counter(Value value, Index index) {
-    auto iota = dyn_cast_if_present<IotaOp>(skip_views(value, index));
-    if (!iota || size_of(ir::dtype_of(iota)) < 4 || !is_integer(ir::dtype_of(iota)))
-      return std::nullopt;
-    return index[iota.getIotaDimension()];
-  }
+  Kind kind;
+  double bound;
+  std::vector<Guard> guards;
 
-  std::optional<int64_t> bound(Value mask, Index index) {
-    Operation* op = skip_views(mask, index);
-    if (op == nullptr || !is_inlined_in_fusion(op->getResult(0))) return std::nullopt;
-    if (isa<AndOp>(op)) {
-      const std::optional<int64_t> first = bound(op->getOperand(0), index);
-      return first || op->getOperand(0) == op->getOperand(1) ? first
-                                                             : bound(op->getOperand(1), index);
-    }
-    if (auto select = dyn_cast<SelectOp>(op); select && ir::splat_value(select.getOnFalse()) == 0) {
-      return bound(select.getPred(), index);
-    }
-    auto compare = dyn_cast<CompareOp>(op);
-    if (!compare) return std::nullopt;
-    const auto lhs = counter(compare.getLhs(), index), rhs = counter(compare.getRhs(), index);
-    using enum ComparisonDirection;
-    const ComparisonDirection direction = compare.getComparisonDirection();
-    if (!lhs || !rhs || direction == EQ || direction == NE) return std::nullopt;
-    const IndexExpr slack = (*lhs - *rhs) * (direction == GE || direction == GT ? 1 : -1) -
-                            (direction == GT || direction == LT);
-    const IndexExpr offset = slack - line_ + column_;
-    return offset.terms().empty() && offset.constant() >= 0 ? std::optional(offset.constant())
-                                                            : std::nullopt;
-  }
-
-  IndexSpace space_;
-  IndexExpr line_, column_;
+  bool is_zero() const { return kind == Kind::magnitude_at_most && bound == 0; }
 };
+using MaybeTail = std::optional<Tail>;
+
+// The tail of a result whose magnitude follows from those of two operands.
+MaybeTail from_both(MaybeTail x, const MaybeTail& y, double (*bound)(double, double)) {
+  if (!x || !y) return std::nullopt;
+  x->bound = bound(x->bound, y->bound);
+  add_guards(x->guards, y->guards);
+  return x;
+}
+
+double sum_of(double x, double y) { return x + y; }
+double product_of(double x, double y) { return x * y; }
+double larger_of(double x, double y) { return std::max(x, y); }
 
 class TriangleFinder {
  public:
-  explicit TriangleFinder(Triangle triangle) : triangle_(std::move(triangle)) {}
+  TriangleFinder(Triangle triangle, double factor_limit)
+      : triangle_(std::move(triangle)), factor_limit_(factor_limit) {}
 
   std::optional<Triangle> check(ir::FusionOp fusion) {
     for (Operation& op : fusion.getBody().front().without_terminator()) {
-      if (has_masked_size(op.getResult(0))) tails_[op.getResult(0)] = tail_of(&op);
+      if (has_masked_size(op.getResult(0)) && is_float(ir::dtype_of(op.getResult(0))))
+        note_tail(&op);
       if (op.hasAttr(kStageAttribute) && !admit(&op)) return std::nullopt;
     }
-    const auto is_cut_short = [&](Value result) {
-      return triangle_.producers.contains(result.getDefiningOp());
-    };
-    if (llvm::any_of(ir::returned_by(fusion.getBody()), is_cut_short)) return std::nullopt;
+    const auto is_result_cut_short = [&](Value result) { return is_skipped(result); };
+    if (triangle_.absorbers.empty() ||
+        llvm::any_of(ir::returned_by(fusion.getBody()), is_result_cut_short)) {
+      return std::nullopt;
+    }
     return std::move(triangle_);
   }
 
  private:
   bool has_masked_size(Value value) const { return element_count(value) == triangle_.size; }
+  bool is_skipped(Value value) const { return triangle_.producers.contains(value.getDefiningOp()); }
 
-  Tail tail_of(Operation* op) const {
-    const auto tail = [&](int operand) { return tails_.lookup(op->getOperand(operand)); };
-    const auto zero_if = [](bool holds) { return holds ? Tail::zero : Tail::unknown; };
-    if (!is_float(ir::dtype_of(op->getResult(0)))) return Tail::unknown;
-    if (auto select = dyn_cast<SelectOp>(op)) {
-      const std::optional<ir::Number> fill = ir::splat_value(select.getOnFalse());
-      const std::optional<int64_t> offset =
-          MaskReader().diagonal_of(select.getPred(), triangle_.lines, triangle_.columns);
-      if (!fill || !offset || *offset > triangle_.offset) return Tail::unknown;
-      return *fill <= -0x1p99 ? Tail::huge_negative : zero_if(*fill == 0);
-    }
-    if (isa<ReshapeOp, ConvertOp>(op)) return tail(0);
-    // Less the maximum of its line, as in a softmax.
-    if (isa<SubtractOp>(op) && tail(0) == Tail::huge_negative)
-      return is_line_maximum(op->getOperand(1)) ? tail(0) : Tail::unknown;
-    if (isa<ExpOp>(op)) return zero_if(tail(0) == Tail::huge_negative);
-    if (isa<MulOp>(op)) return zero_if(tail(0) == Tail::zero || tail(1) == Tail::zero);
-    if (isa<AddOp, SubtractOp>(op)) return zero_if(tail(0) == Tail::zero && tail(1) == Tail::zero);
-    return zero_if(isa<DivOp, NegOp>(op) && tail(0) == Tail::zero);
+  // Whether a guard can read the value's tail.
+  bool is_whole(Value value) const {
+    if (!is_inlined_in_fusion(value)) return !is_skipped(value);
+    bool whole = true;
+    for_each_leaf(value.getDefiningOp(), is_inlined_in_fusion,
+                  [&](Value leaf, Access) { whole &= !is_skipped(leaf); });
+    return whole;
   }
 
-  bool is_line_maximum(Value value) const {
-    Operation* op = value.getDefiningOp();
-    if (isa_and_present<BroadcastInDimOp, ReshapeOp, MaxOp>(op)) {
-      return is_line_maximum(op->getOperand(isa<MaxOp>(op) && splat_of(op->getOperand(0)) ? 1 : 0));
-    }
-    return isa_and_present<ReduceOp>(op) && triangle_.absorbers.contains(op) &&
-           tails_.lookup(op->getOperand(0)) == Tail::huge_negative;
+  MaybeTail known(Value value) const {
+    const auto found = tails_.find(value);
+    return found == tails_.end() ? MaybeTail() : found->second;
   }
 
-  bool absorbs(Operation* root) const {
-    if (root->getNumOperands() == 0) return false;
-    const Tail tail = tails_.lookup(root->getOperand(0));
-    if (auto reduce = dyn_cast<ReduceOp>(root)) {
-      const ReduceLayout layout(reduce);
-      const std::optional<ir::Combiner> combiner = commutative_combiner(reduce);
-      return layout.innermost == triangle_.columns && layout.reduced == layout.innermost &&
-             contiguous_run(root->getOperand(0), is_inlined_in_fusion) % triangle_.columns == 0 &&
-             (tail == Tail::zero ? combiner == ir::Combiner::kAdd
-                                 : tail == Tail::huge_negative && combiner == ir::Combiner::kMax);
+  // A tail that holds by nothing but a test of `value`.
+  MaybeTail assume(Value value, Test test, double limit, Tail::Kind kind, double bound) const {
+    if (!is_whole(value)) return std::nullopt;
+    const int64_t stride = is_uniform_in_lines(value, triangle_.columns) ? triangle_.columns : 1;
+    return Tail{kind, bound, {{value, test, limit, stride}}};
+  }
+
+  MaybeTail magnitude(Value value) const {
+    if (const std::optional<ir::Number> number = ir::splat_value(value)) {
+      if (!std::isfinite(*number)) return std::nullopt;
+      return Tail{Tail::Kind::magnitude_at_most, static_cast<double>(std::abs(*number))};
     }
-    auto dot = dyn_cast<DotGeneralOp>(root);
-    return dot && tail == Tail::zero && shape_of(dot.getLhs()).back() == triangle_.columns &&
-           MatmulLayout(dot).lhs_transposed == MatmulLayout(dot).accumulates();
+    const MaybeTail tail = known(value);
+    if (tail && tail->kind == Tail::Kind::magnitude_at_most) return tail;
+    return assume(value, Test::magnitude_at_most, factor_limit_, Tail::Kind::magnitude_at_most,
+                  factor_limit_);
+  }
+
+  MaybeTail magnitude_of_reciprocal(Value value) const {
+    const std::optional<ir::Number> number = ir::splat_value(value);
+    if (number && !(std::abs(*number) >= 1 / factor_limit_)) return std::nullopt;
+    if (number) return Tail{Tail::Kind::magnitude_at_most, factor_limit_};
+    return assume(value, Test::magnitude_at_least, 1 / factor_limit_, Tail::Kind::magnitude_at_most,
+                  factor_limit_);
+  }
+
+  MaybeTail negligible(Value value) const {
+    const MaybeTail tail = known(value);
+    return tail && tail->kind == Tail::Kind::at_most ? tail : std::nullopt;
+  }
+
+  MaybeTail tail_of(SelectOp op) const {
+    const std::optional<int64_t> offset =
+        diagonal_of(op.getPred(), triangle_.lines, triangle_.columns);
+    if (!offset || *offset > triangle_.offset)
+      return from_both(magnitude(op.getOnTrue()), magnitude(op.getOnFalse()), larger_of);
+    const std::optional<ir::Number> fill = ir::splat_value(op.getOnFalse());
+    if (fill && *fill < 2 * kNegligible)
+      return Tail{Tail::Kind::at_most, static_cast<double>(*fill)};
+    return magnitude(op.getOnFalse());
+  }
+
+  // A softmax subtracts each line's maximum, which is far above the tail unless all is masked.
+  MaybeTail tail_of(SubtractOp op) const {
+    const MaybeTail masked = negligible(op.getLhs());
+    if (!masked) return from_both(magnitude(op.getLhs()), magnitude(op.getRhs()), sum_of);
+    const double half = masked->bound / 2;
+    return from_both(masked, assume(op.getRhs(), Test::at_least, half, Tail::Kind::at_most, half),
+                     larger_of);
+  }
+
+  MaybeTail tail_of(ExpOp op) const {
+    const MaybeTail masked = negligible(op.getOperand());
+    if (!masked || masked->bound > kNegligible) return std::nullopt;
+    return Tail{Tail::Kind::magnitude_at_most, 0, masked->guards};
+  }
+
+  MaybeTail tail_of(DotGeneralOp op) const {
+    const MatmulLayout layout(op);
+    const Guard lhs{.tensor = op.getLhs(),
+                    .test = Test::magnitude_at_most,
+                    .limit = factor_limit_,
+                    .matrices = layout.lhs_transposed ? layout.batch : 0};
+    const Guard rhs{.tensor = op.getRhs(),
+                    .test = Test::magnitude_at_most,
+                    .limit = factor_limit_,
+                    .matrices = layout.batch};
+    return Tail{
+        Tail::Kind::magnitude_at_most, layout.k * factor_limit_ * factor_limit_, {lhs, rhs}};
+  }
+
+  MaybeTail tail_of(Operation* op) const {
+    const auto x = [&] { return magnitude(op->getOperand(0)); };
+    const auto y = [&] { return magnitude(op->getOperand(1)); };
+    return llvm::TypeSwitch<Operation*, MaybeTail>(op)
+        .Case<SelectOp, SubtractOp, ExpOp, DotGeneralOp>([&](auto typed) { return tail_of(typed); })
+        .Case<ReshapeOp, ConvertOp>([&](auto) { return known(op->getOperand(0)); })
+        .Case([&](NegOp) { return x(); })
+        .Case([&](AddOp) { return from_both(x(), y(), sum_of); })
+        .Case([&](MulOp) { return from_both(x(), y(), product_of); })
+        .Case([&](DivOp divide) {
+          return from_both(x(), magnitude_of_reciprocal(divide.getRhs()), product_of);
+        })
+        .Default(MaybeTail());
+  }
+
+  // What a root reads is in memory just before its stage, and may not be later.
+  static void place_guards(std::vector<Guard>& guards, Operation* root) {
+    for (Guard& guard : guards) {
+      if (guard.stage < 0) guard.stage = stage_number(root);
+    }
+  }
+
+  void note_tail(Operation* op) {
+    MaybeTail tail = tail_of(op);
+    const double largest = largest_of(op->getResult(0));
+    // The factor of two is for rounding.
+    if (!tail || tail->bound > largest / 2) return;
+    tail->bound = std::max(tail->bound, -largest);
+    if (op->hasAttr(kStageAttribute)) place_guards(tail->guards, op);
+    tails_[op->getResult(0)] = std::move(*tail);
+  }
+
+  // Each of these gives the guards under which the root can do without its first operand's tail.
+
+  std::optional<std::vector<Guard>> absorb(ReduceOp op, Tail tail) const {
+    const ReduceLayout layout(op);
+    if (layout.innermost != triangle_.columns || layout.reduced != layout.innermost ||
+        contiguous_run(op.getInputs()[0], is_inlined_in_fusion) % triangle_.columns != 0) {
+      return std::nullopt;
+    }
+    const std::optional<ir::Combiner> combiner = commutative_combiner(op);
+    if (combiner == ir::Combiner::kMax && tail.kind == Tail::Kind::at_most) {
+      tail.guards.push_back({.tensor = op.getResult(0),
+                             .test = Test::at_least,
+                             .limit = tail.bound / 2,
+                             .stage = stage_number(op) + 1});
+      return tail.guards;
+    }
+    // From -0, the signs of the tail's zeros could show in the sum.
+    const std::optional<ir::Number> init = ir::splat_value(op.getInitValues()[0]);
+    if (combiner == ir::Combiner::kAdd && tail.is_zero() && init && !std::signbit(*init))
+      return tail.guards;
+    return std::nullopt;
+  }
+
+  std::optional<std::vector<Guard>> absorb(DotGeneralOp op, Tail tail) const {
+    const MatmulLayout layout(op);
+    if (!tail.is_zero() || shape_of(op.getLhs()).back() != triangle_.columns ||
+        layout.lhs_transposed != layout.accumulates()) {
+      return std::nullopt;
+    }
+    tail.guards.push_back({.tensor = op.getRhs(),
+                           .test = Test::magnitude_at_most,
+                           .limit = largest_of(op.getRhs()),
+                           .matrices = layout.accumulates() ? 0 : layout.batch});
+    return tail.guards;
+  }
+
+  bool note_if_absorber(Operation* root) {
+    if (!isa<ReduceOp, DotGeneralOp>(root)) return false;
+    const MaybeTail tail = known(root->getOperand(0));
+    if (!tail) return false;
+    auto reduce = dyn_cast<ReduceOp>(root);
+    auto guards = reduce ? absorb(reduce, *tail) : absorb(cast<DotGeneralOp>(root), *tail);
+    if (!guards) return false;
+    place_guards(*guards, root);
+    add_guards(triangle_.guards, *guards);
+    triangle_.absorbers.insert(root);
+    return true;
   }
 
   // False if the root reads a part that would be skipped.
   bool admit(Operation* root) {
-    const auto is_skipped = [&](Value leaf) {
-      return triangle_.producers.contains(leaf.getDefiningOp());
-    };
     const auto reads_safely = [&](Value input, bool in_step) {
       bool is_safe = in_step || !is_skipped(input);
       if (!is_inlined_in_fusion(input)) return is_safe;
@@ -146,7 +254,7 @@ class TriangleFinder {
       });
       return is_safe;
     };
-    const bool is_absorber = absorbs(root);
+    const bool is_absorber = note_if_absorber(root);
     const bool is_pointwise = is_elementwise(root) || isa<ReshapeOp>(root);
     auto dot = dyn_cast<DotGeneralOp>(root);
     const bool is_producer = !is_absorber && has_masked_size(root->getResult(0));
@@ -165,12 +273,12 @@ class TriangleFinder {
     for (auto [i, input] : llvm::enumerate(root->getOperands())) {
       is_safe &= reads_safely(input, is_absorber ? i == 0 : is_producer && is_pointwise);
     }
-    if (is_absorber) triangle_.absorbers.insert(root);
     if (is_producer) triangle_.producers.insert(root);
     return is_safe;
   }
 
   Triangle triangle_;
+  const double factor_limit_;
   llvm::DenseMap<Value, Tail> tails_;
 };
 
@@ -181,25 +289,30 @@ IndexExpr Triangle::needed_columns(IndexSpace& space, const IndexExpr& row, int6
   return space.mod(row * row_lines, lines) + (row_lines + offset);
 }
 
-std::optional<Triangle> find_triangle(ir::FusionOp fusion, int64_t rows, int64_t unit) {
+std::optional<Triangle> find_triangle(ir::FusionOp fusion) {
   for (SelectOp select : fusion.getBody().getOps<SelectOp>()) {
     const auto sizes =
         llvm::filter_to_vector(shape_of(select), [](int64_t size) { return size != 1; });
     if (sizes.size() < 2 || !is_float(ir::dtype_of(select))) continue;
-    const int64_t lines = sizes.end()[-2], columns = sizes.back();
-    if (const std::optional<int64_t> offset =
-            MaskReader().diagonal_of(select.getPred(), lines, columns)) {
-      const int64_t all_lines = element_count(select) / columns, row_lines = all_lines / rows;
-      if (all_lines % rows != 0 || lines % row_lines != 0 || lines == row_lines ||
-          columns % unit != 0)
-        return std::nullopt;
-      Triangle triangle;
-      std::tie(triangle.size, triangle.lines, triangle.columns, triangle.offset) =
-          std::tuple(element_count(select), lines, columns, *offset);
-      return TriangleFinder(std::move(triangle)).check(fusion);
+    const int64_t lines = sizes[sizes.size() - 2], columns = sizes.back();
+    const std::optional<int64_t> offset = diagonal_of(select.getPred(), lines, columns);
+    if (!offset) continue;
+    const Triangle shape{element_count(select), lines, columns, *offset};
+    for (double limit : kFactorLimits) {
+      if (auto triangle = TriangleFinder(shape, limit).check(fusion)) return triangle;
     }
+    break;
   }
   return std::nullopt;
+}
+
+std::optional<Triangle> find_triangle(ir::FusionOp fusion, int64_t rows, int64_t unit) {
+  std::optional<Triangle> triangle = find_triangle(fusion);
+  if (!triangle) return std::nullopt;
+  const int64_t all_lines = triangle->size / triangle->columns, row_lines = all_lines / rows;
+  const bool fits = all_lines % rows == 0 && triangle->lines % row_lines == 0 &&
+                    row_lines < triangle->lines && triangle->columns % unit == 0;
+  return fits ? triangle : std::nullopt;
 }
 
 }  // namespace weft

@@ -18,7 +18,7 @@ Index reshape_index(IndexSpace& space, const Index& index, llvm::ArrayRef<int64_
       have < want ? have *= from[i_end++] : want *= to[j_end++];
     }
     const IndexExpr position =
-        IndexSpace::linearize(std::span(index).subspan(i, i_end - i), from.slice(i, i_end - i));
+        space.linearize(std::span(index).subspan(i, i_end - i), from.slice(i, i_end - i));
     llvm::append_range(result, space.delinearize(position, to.slice(j, j_end - j)));
     i = i_end;
   }
@@ -61,6 +61,9 @@ Index operand_index(IndexSpace& space, mlir::Operation* view, const Index& index
   if (isa<stablehlo::ReshapeOp>(view)) {
     return reshape_index(space, index, shape_of(view->getResult(0)), shape);
   }
+  const auto scaled = [&](size_t d, int64_t factor) {
+    return space.scale(index[d], shape_of(view->getResult(0))[d], factor);
+  };
   Index result(shape.size());
   for (size_t d = 0; d < shape.size(); ++d) {
     if (shape[d] == 1) continue;
@@ -73,14 +76,14 @@ Index operand_index(IndexSpace& space, mlir::Operation* view, const Index& index
               return index[op.getBroadcastDimensions()[d]];
             })
             .Case([&](stablehlo::SliceOp op) {
-              return index[d] * op.getStrides()[d] + op.getStartIndices()[d];
+              return scaled(d, op.getStrides()[d]) + op.getStartIndices()[d];
             })
             .Case([&](stablehlo::ReverseOp op) {
               return llvm::is_contained(op.getDimensions(), d) ? shape[d] - 1 - index[d] : index[d];
             })
             .Case([&](ir::WindowsOp op) {
-              return index[d] * op.getWindowStrides()[d] +
-                     index[shape.size() + d] * op.getWindowDilations()[d];
+              return scaled(d, op.getWindowStrides()[d]) +
+                     scaled(shape.size() + d, op.getWindowDilations()[d]);
             })
             .Default(index[d]);
   }

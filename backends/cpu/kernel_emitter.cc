@@ -6,6 +6,7 @@
 #include "weft/backends/cpu/matmul.h"
 #include "weft/backends/cpu/reduce.h"
 #include "weft/backends/cpu/scatter_sort.h"
+#include "weft/backends/emit/guarded_rows.h"
 #include "weft/backends/emit/vector_math.h"
 
 namespace weft {
@@ -80,7 +81,7 @@ void emit_loop(const KernelContext& k, const Stage& stage) {
                     [&](const IndexExpr& position) { emit_position(k, stage, position); });
 }
 
-void find_live_columns(KernelContext& k) {
+void find_live_columns(KernelContext& k, Value is_short) {
   const Triangle& triangle = *k.plan.triangle;
   const int64_t unit = k.plan.target.width(4);
   // An accumulating matmul takes the columns a tile at a time, and may overshoot.
@@ -90,51 +91,117 @@ void find_live_columns(KernelContext& k) {
   const IndexExpr live =
       k.nest.space().floor_div(needed + (overshoots ? kMaxTileRows - 1 : 0) + (unit - 1), unit) *
       unit;
-  k.needed_columns = k.b.min(k.nest.value_of(needed), triangle.columns);
-  k.live_columns = k.b.min(k.nest.value_of(live), triangle.columns);
+  const auto capped = [&](const IndexExpr& columns) {
+    return k.b.select(is_short, k.b.min(k.nest.value_of(columns), triangle.columns),
+                      triangle.columns);
+  };
+  k.needed_columns = capped(needed);
+  k.live_columns = capped(live);
 }
 
-void emit_row(KernelContext k) {
-  if (k.plan.triangle) find_live_columns(k);
-  for (const Stage& stage : k.plan.stages) {
-    for (Operation* root : stage.roots) {
-      for (Value result : root->getResults()) {
-        const auto offset = k.plan.scratch.offsets.find(result);
-        if (offset == k.plan.scratch.offsets.end()) continue;
-        const int64_t bytes = byte_size(result) / k.plan.rows,
-                      size = element_count(result) / k.plan.rows;
-        const Value pointer =
-            bytes <= kMaxRegisterBytes
-                ? k.b.allocate_on_stack(bytes)
-                : k.b.advance(k.arguments.scratch, k.b.integer_type(8), offset->second);
-        k.elements.place(result, {pointer, k.row * size, size});
+void emit_stage(const KernelContext& k, const Stage& stage) {
+  // In the order of StageKind.
+  static constexpr void (*kEmitters[])(const KernelContext&, const Stage&) = {
+      emit_loop,   emit_row_reduce,   emit_accumulate, emit_loop,
+      emit_matmul, emit_large_matmul, emit_scatter,    emit_sort};
+  kEmitters[static_cast<int>(stage.kind)](k, stage);
+}
+
+class KernelEmitter {
+ public:
+  KernelEmitter(CodeBuilder& b, const KernelPlan& plan, const KernelArguments& arguments)
+      : b_(b), plan_(plan), arguments_(arguments) {
+    for (Operation& op : plan.fusion->getRegion(0).front()) {
+      for (Value result : op.getResults()) {
+        const auto offset = plan.scratch.offsets.find(result);
+        if (offset == plan.scratch.offsets.end()) continue;
+        const int64_t bytes = byte_size(result) / plan.rows;
+        scratch_.emplace_back(
+            result, bytes <= kMaxRegisterBytes
+                        ? b.allocate_on_stack(bytes)
+                        : b.advance(arguments.scratch, b.integer_type(8), offset->second));
       }
     }
-    // In the order of StageKind.
-    static constexpr void (*kEmitters[])(const KernelContext&, const Stage&) = {
-        emit_loop,   emit_row_reduce,   emit_accumulate, emit_loop,
-        emit_matmul, emit_large_matmul, emit_scatter,    emit_sort};
-    kEmitters[static_cast<int>(stage.kind)](k, stage);
-    if (stage.kind == StageKind::large_matmul) break;
   }
-}
+
+  void emit() const {
+    LoopNest nest(b_);
+    if (plan_.triangle) {
+      const GuardedRows guarded(b_, *plan_.triangle, plan_.stages, plan_.rows);
+      return for_each_row(
+          nest, [&](const IndexExpr& row) { emit_guarded_row(guarded, nest.value_of(row)); });
+    }
+    for_each_row(nest, [&](const IndexExpr& row) {
+      in_row(nest, row, [&](const KernelContext& k) {
+        for (const Stage& stage : plan_.stages) {
+          emit_stage(k, stage);
+          if (stage.kind == StageKind::large_matmul) break;  // The rest is its epilogue.
+        }
+      });
+    });
+  }
+
+ private:
+  using RowBody = llvm::function_ref<void(KernelContext&)>;
+
+  void for_each_row(LoopNest& nest, LoopNest::PlainBody body) const {
+    if (plan_.tasks == 1 || plan_.rows == 1) return nest.repeat(plan_.rows, body);
+    const int64_t rows_per_task = plan_.rows / plan_.tasks;
+    nest.loop(b_.mul(arguments_.begin, rows_per_task), b_.mul(arguments_.end, rows_per_task),
+              {0, plan_.rows - 1}, {}, [&](const IndexExpr& row, mlir::ValueRange) {
+                body(row);
+                return Values();
+              });
+  }
+
+  void in_row(LoopNest& nest, const IndexExpr& row, RowBody body) const {
+    ElementEmitter elements(nest, emit_vector_math);
+    for (auto [tensor, pointer] : llvm::zip(boundary_of(plan_.fusion), arguments_.buffers)) {
+      elements.place(tensor, {pointer, 0, element_count(tensor)});
+    }
+    for (auto [tensor, pointer] : scratch_) {
+      const int64_t size = element_count(tensor) / plan_.rows;
+      elements.place(tensor, {pointer, row * size, size});
+    }
+    KernelContext k{{b_, nest, elements}, plan_, arguments_, row};
+    body(k);
+  }
+
+  void emit_guarded_row(const GuardedRows& guarded, Value row) const {
+    const auto afresh = [&](RowBody body) {
+      LoopNest nest(b_);
+      in_row(nest, nest.variable(row, {0, plan_.rows - 1}), body);
+    };
+    const auto holds = [&](const Guard& guard) {
+      Value fails;
+      afresh([&](const KernelContext& k) {
+        fails =
+            guarded.finds_failure(k, guard, k.row, plan_.target.width(4),
+                                  [&](int64_t count, mlir::ValueRange inits, LoopNest::Body body) {
+                                    return k.nest.repeat(count, inits, body);
+                                  });
+      });
+      return b_.bit_xor(fails, 1);
+    };
+    const auto stage = [&](const Stage& next, Value is_short) {
+      afresh([&](KernelContext& k) {
+        find_live_columns(k, is_short);
+        emit_stage(k, next);
+      });
+    };
+    guarded.emit_row(row, {holds, stage});
+  }
+
+  CodeBuilder& b_;
+  const KernelPlan& plan_;
+  const KernelArguments& arguments_;
+  llvm::SmallVector<std::pair<Value, Value>> scratch_;  // Each tensor, and its address.
+};
 
 }  // namespace
 
 void emit_kernel(CodeBuilder& b, const KernelPlan& plan, const KernelArguments& arguments) {
-  LoopNest nest(b);
-  ElementEmitter elements(nest, emit_vector_math);
-  for (auto [tensor, pointer] : llvm::zip(boundary_of(plan.fusion), arguments.buffers)) {
-    elements.place(tensor, {pointer, 0, element_count(tensor)});
-  }
-  const auto row = [&](const IndexExpr& number) {
-    emit_row({{b, nest, elements}, plan, arguments, number});
-  };
-  if (plan.tasks == 1 || plan.rows == 1) return nest.repeat(plan.rows, row);
-  const int64_t rows_per_task = plan.rows / plan.tasks;
-  nest.loop(b.mul(arguments.begin, rows_per_task), b.mul(arguments.end, rows_per_task),
-            {0, plan.rows - 1}, {},
-            [&](const IndexExpr& number, mlir::ValueRange) { return row(number), Values(); });
+  KernelEmitter(b, plan, arguments).emit();
 }
 
 }  // namespace weft

@@ -32,10 +32,12 @@ struct KernelContext : StageContext {
   bool is_cut_short(mlir::Operation* root) const {
     return plan.triangle && plan.triangle->cuts_short(root);
   }
-  // Counts the vectors that cover the live columns.
+  // How many vectors cover the live columns, and a loop that counts them.
+  mlir::Value live_vectors(int64_t width) const {
+    return b.div(live_columns, width, Sign::is_unsigned);
+  }
   Values for_live_vectors(int64_t width, mlir::ValueRange inits, LoopNest::Body body) const {
-    return nest.loop(0, b.div(live_columns, width, Sign::is_unsigned),
-                     {0, plan.triangle->columns / width - 1}, inits, body);
+    return nest.loop(0, live_vectors(width), {0, plan.triangle->columns / width - 1}, inits, body);
   }
 };
 

@@ -3,6 +3,8 @@
 #include <bit>
 #include <numeric>
 
+#include "weft/backends/emit/reduce_loop.h"
+
 namespace weft {
 namespace {
 
@@ -41,12 +43,15 @@ class RowReducer {
       return after;
     };
     Values partials(count, k_.b.splat(reduce_.identity(), width_));
-    partials = k_.nest.repeat(runs_, partials, [&](const IndexExpr& run, ValueRange before) {
+    const ReduceLoop over_runs(k_.nest, op_, std::max<int64_t>(run_ / width_, 1));
+    const ReduceLoop along_run(k_.nest, op_);
+    partials = over_runs.repeat(runs_, partials, [&](const IndexExpr& run, ValueRange before) {
       const auto step = [&](const IndexExpr& i, ValueRange now) {
         return take(now, run * run_ + i * width_ + k_.nest.lanes(width_));
       };
-      const Values sums = k_.is_cut_short(op_) ? k_.for_live_vectors(width_, before, step)
-                                               : k_.nest.repeat(run_ / width_, before, step);
+      const Values sums = k_.is_cut_short(op_)
+                              ? along_run.loop(k_.live_vectors(width_), run_ / width_, before, step)
+                              : along_run.repeat(run_ / width_, before, step);
       return rest == 0 ? sums : take(sums, run * run_ + (run_ - rest) + k_.nest.lanes(rest));
     });
     for (auto [i, partial] : llvm::enumerate(partials))

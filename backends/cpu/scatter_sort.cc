@@ -23,7 +23,7 @@ void emit_scatter(const KernelContext& k, const Stage& stage) {
     for (auto [d, i] : llvm::zip(slicing.window_dims, k.nest.space().delinearize(offset, window)))
       index[d] = i;
     Value in_range;
-    const IndexExpr position = IndexSpace::linearize(
+    const IndexExpr position = k.nest.space().linearize(
         k.elements.locate_in_slice(slicing, {index}, &in_range), slicing.shape);
     Values arguments;
     for (Value result : op.getResults()) arguments.push_back(k.elements.load(result, position));

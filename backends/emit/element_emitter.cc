@@ -64,7 +64,7 @@ void ElementEmitter::remember(Value tensor, const IndexExpr& position, Value ele
 }
 
 Value ElementEmitter::evaluate(Value tensor, const Point& at) {
-  const IndexExpr position = IndexSpace::linearize(at.index, shape_of(tensor));
+  const IndexExpr position = nest_.space().linearize(at.index, shape_of(tensor));
   const void* id = tensor.getAsOpaquePointer();
   if (const auto known = loaded_.find({id, {{position}}}); known != loaded_.end())
     return known->second;
@@ -199,7 +199,7 @@ std::pair<Value, IndexExpr> ElementEmitter::locate(Value tensor, Index index) {
   for (; !is_placed(tensor); tensor = tensor.getDefiningOp()->getOperand(0)) {
     index = view_index(tensor.getDefiningOp(), index);
   }
-  return {tensor, IndexSpace::linearize(index, shape_of(tensor))};
+  return {tensor, nest_.space().linearize(index, shape_of(tensor))};
 }
 
 Values ElementEmitter::apply(mlir::Region& region, mlir::ValueRange arguments) {

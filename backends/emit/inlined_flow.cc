@@ -1,5 +1,7 @@
 #include "weft/backends/emit/inlined_flow.h"
 
+#include "weft/passes/access.h"
+
 namespace weft {
 
 using mlir::Operation;
@@ -17,6 +19,7 @@ Values emit_switch(CodeBuilder& b, Value index, size_t count, llvm::ArrayRef<mli
 
 FlowContents::FlowContents(Operation* root, const BufferPlan& buffers)
     : can_be_inlined(mlir::isMemoryEffectFree(root)) {
+  int64_t code_size = 0;
   root->walk<mlir::WalkOrder::PreOrder>([&](Operation* op) {
     for (Value operand : op->getOperands()) buffer_ids.insert(buffers.buffer_of(operand));
     for (Value result : op->getResults()) buffer_ids.insert(buffers.buffer_of(result));
@@ -25,9 +28,10 @@ FlowContents::FlowContents(Operation* root, const BufferPlan& buffers)
     if (!fusion) return mlir::WalkResult::advance();
     kernels.push_back(fusion);
     ops += fusion.getBody().front().getOperations().size();
+    for (Operation& fused : fusion.getBody().front()) code_size += code_size_of(&fused);
     return mlir::WalkResult::skip();
   });
-  can_be_inlined &= ops <= kMaxInlinedOps;
+  can_be_inlined &= ops <= kMaxInlinedOps && code_size <= kMaxInlinedCodeSize;
 }
 
 LanesSlot::LanesSlot(ir::LanesOp lanes, const Buffer& buffer) {

@@ -11,6 +11,7 @@ namespace weft {
 
 // LLVM's time on one function grows as about the 1.8th power of its size.
 inline constexpr int64_t kMaxInlinedOps = 3000;
+inline constexpr int64_t kMaxInlinedCodeSize = 8000;  // One op, such as a sine, may be long.
 
 // An index that is out of range takes the last branch.
 Values emit_switch(CodeBuilder& b, mlir::Value index, size_t count,

@@ -24,6 +24,7 @@
 #include "mlir/Target/LLVMIR/Export.h"
 
 #include "weft/backends/emit/odd_vectors.h"
+#include "weft/ir/context.h"
 #include "weft/runtime/status.h"
 
 namespace weft {
@@ -119,12 +120,18 @@ absl::Status CodeGenerator::define(mlir::Operation* module, DefineFunctions func
 }
 
 absl::Status CodeGenerator::translate(const Machine& machine, AddPatterns more_patterns) {
+  WEFT_RETURN_IF_ERROR(ir::require_memory_for(*module_));
   WEFT_RETURN_IF_ERROR(diagnostics_.status(lower_to_llvm_dialect(*module_, more_patterns)));
   llvm_module_ = mlir::translateModuleToLLVMIR(*module_, *llvm_context_, "weft");
   WEFT_RETURN_IF_ERROR(diagnostics_.status(mlir::success(llvm_module_ != nullptr)));
   WEFT_ASSIGN_OR_RETURN(machine_, create_machine(machine, options_.opt == "quick"));
   llvm_module_->setTargetTriple(machine_->getTargetTriple());
   llvm_module_->setDataLayout(machine_->createDataLayout());
+  // Else LLVM trades one library function for another, as pow(2, x) for exp2, which the loader
+  // lacks.
+  for (llvm::Function& function : *llvm_module_) {
+    if (!function.isDeclaration()) function.addFnAttr("no-builtins");
+  }
   return absl::OkStatus();
 }
 

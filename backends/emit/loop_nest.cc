@@ -81,8 +81,8 @@ LoopNest::Binding& LoopNest::binding_of(int atom) {
   if (bindings_.size() <= atom) bindings_.resize(atom + 1);
   Binding& binding = bindings_[atom];
   if (binding.scope == nullptr) {
-    const IndexExpr& dividend = space_.atom(atom).dividend;
-    binding = {scope_of(dividend), width_of(dividend)};
+    const IndexExpr& operand = space_.atom(atom).operand;
+    binding = {scope_of(operand), width_of(operand)};
   }
   return binding;
 }
@@ -125,8 +125,12 @@ Value LoopNest::value_of_atom(int atom) {
   Binding& binding = binding_of(atom);
   if (!binding.value) {
     const Hoist hoist(*this, binding.scope);
-    const IndexSpace::Atom& quotient = space_.atom(atom);
-    binding.value = b_.div(value_of(quotient.dividend), quotient.divisor, Sign::is_unsigned);
+    const IndexSpace::Atom& derived = space_.atom(atom);
+    const Value operand = value_of(derived.operand);
+    binding.value = derived.kind == IndexSpace::Atom::Kind::quotient
+                        ? b_.div(operand, derived.divisor, Sign::is_unsigned)
+                        : b_.min(b_.convert(operand, b_.integer_type(64)), derived.range.max,
+                                 Sign::is_unsigned);
   }
   return binding.value;
 }

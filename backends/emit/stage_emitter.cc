@@ -1,5 +1,7 @@
 #include "weft/backends/emit/stage_emitter.h"
 
+#include "weft/backends/emit/reduce_loop.h"
+
 namespace weft {
 namespace {
 
@@ -41,13 +43,14 @@ Values reduce_dims(const StageContext& k, ReduceOp op, ir::DimsRef dims, Index i
   if (dims.empty()) return combine_with(k, op, so_far, index);
   const ir::DimsRef shape = shape_of(op.getInputs()[0]);
   const int64_t inner_steps = product(ir::pick(shape, dims.drop_front()));
-  return k.nest.repeat(
-      shape[dims[0]], so_far,
-      [&](const IndexExpr& i, ValueRange now) {
-        index[dims[0]] = i;
-        return reduce_dims(k, op, dims.drop_front(), index, now);
-      },
-      std::max<int64_t>(kMaxUnrolledSteps / inner_steps, 1));
+  return ReduceLoop(k.nest, op, inner_steps)
+      .repeat(
+          shape[dims[0]], so_far,
+          [&](const IndexExpr& i, ValueRange now) {
+            index[dims[0]] = i;
+            return reduce_dims(k, op, dims.drop_front(), index, now);
+          },
+          std::max<int64_t>(kMaxUnrolledSteps / inner_steps, 1));
 }
 
 void emit_update(const StageContext& k, stablehlo::DynamicUpdateSliceOp op,
@@ -58,7 +61,7 @@ void emit_update(const StageContext& k, stablehlo::DynamicUpdateSliceOp op,
   for (auto [d, start] : llvm::enumerate(op.getStartIndices())) {
     index[d] = index[d] + k.elements.clamped(start, {}, shape_of(op)[d] - shape_of(update)[d]);
   }
-  k.elements.store(op, IndexSpace::linearize(index, shape_of(op)), element);
+  k.elements.store(op, k.nest.space().linearize(index, shape_of(op)), element);
 }
 
 }  // namespace
@@ -116,19 +119,24 @@ void accumulate_lines(const StageContext& k, ReduceOp op, const IndexExpr& first
     for (auto [result, sum] : llvm::zip(op.getResults(), sums))
       sum = k.b.select(starts_group, sum, k.elements.load(result, position));
   }
-  sums = k.nest.repeat(lines, sums, [&](const IndexExpr& line, ValueRange now) {
+  const auto take_line = [&](const IndexExpr& line, ValueRange now) {
     const IndexExpr at = (first_line + line) * layout.trailing + column;
     return combine_with(k, op, now, k.index_of(op.getInputs()[0], at));
-  });
+  };
+  const ReduceLoop loop(k.nest, op);
+  if (layout.rounds && lines < layout.reduced) {  // The total takes one term for each row.
+    sums[0] = k.b.add(sums[0], loop.repeat(lines, k.b.like(sums[0], -0.0), take_line)[0]);
+  } else {
+    sums = loop.repeat(lines, sums, take_line);
+  }
   for (auto [result, sum] : llvm::zip(op.getResults(), sums)) k.produce(result, position, sum);
 }
 
 CommutativeReduce::CommutativeReduce(const StageContext& k, ReduceOp op) : k_(k), op_(op) {
   const DType dtype = ir::dtype_of(op.getResult(0));
   const ir::Combiner combiner = *commutative_combiner(op);
-  const bool is_float_sum = combiner == ir::Combiner::kAdd && is_float(dtype);
   identity_ =
-      k.elements.ops().constant(dtype, is_float_sum ? -0.0L : ir::identity_of(combiner, dtype));
+      k.elements.ops().constant(dtype, is_float_sum(op) ? -0.0L : ir::identity_of(combiner, dtype));
   is_any_ = dtype == boolean && combiner == ir::Combiner::kOr;
 }
 

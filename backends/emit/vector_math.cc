@@ -111,22 +111,41 @@ struct Exponential {
   Value n, fraction;
 };
 
+// exp(r) - 1, for |r| < ln(2) / 2.
+Value small_expm1(CodeBuilder& b, Value r) {
+  const Value tail = (is_f64(r) ? shallow_polynomial : polynomial)(b, r, format_of(r).exp_tail);
+  return b.fma(b.mul(r, r), tail, r);
+}
+
 Exponential split_exponential(CodeBuilder& b, Value x) {
   const Format& format = format_of(x);
   const Value shift = b.like(x, format.rounding_shift());
   const Value shifted = b.fma(x, std::numbers::log2e, shift);
   const Value r = subtract_multiple(b, x, b.sub(shifted, shift), format.ln2);
-  const Value tail = (is_f64(x) ? shallow_polynomial : polynomial)(b, r, format.exp_tail);
-  return {b.sub(bits_of(b, shifted), bits_of(b, shift)), b.fma(b.mul(r, r), tail, r)};
+  return {b.sub(bits_of(b, shifted), bits_of(b, shift)), small_expm1(b, r)};
+}
+
+// In two factors, since 2^n itself may not be a normal number when the result is.
+Value join(CodeBuilder& b, const Exponential& parts) {
+  const Value half = b.shift_right(parts.n, 1, Sign::is_signed);
+  const Value first = power_of_two(b, half);
+  return b.mul(b.fma(parts.fraction, first, first), power_of_two(b, b.sub(parts.n, half)));
 }
 
 Value exp(CodeBuilder& b, Value x) {
   const double limit = format_of(x).exp_limit;
-  const auto [n, fraction] = split_exponential(b, clamp(b, x, -limit, limit));
-  // In two factors, since 2^n itself may not be a normal number when the result is.
-  const Value half = b.shift_right(n, 1, Sign::is_signed);
-  const Value first = power_of_two(b, half);
-  return b.mul(b.fma(fraction, first, first), power_of_two(b, b.sub(n, half)));
+  return join(b, split_exponential(b, clamp(b, x, -limit, limit)));
+}
+
+// A whole x gives an exact power of two.
+Value exp2(CodeBuilder& b, Value x) {
+  const Format& format = format_of(x);
+  const double limit = format.exp_limit * std::numbers::log2e;
+  x = clamp(b, x, -limit, limit);
+  const Value shift = b.like(x, format.rounding_shift()), shifted = b.add(x, shift);
+  const Value rest = b.sub(x, b.sub(shifted, shift));
+  const Value r = b.fma(rest, format.ln2[0], b.mul(rest, format.ln2[1]));
+  return join(b, {b.sub(bits_of(b, shifted), bits_of(b, shift)), small_expm1(b, r)});
 }
 
 Value expm1(CodeBuilder& b, Value x) {
@@ -153,21 +172,32 @@ Value log_near_one(CodeBuilder& b, Value f) {
   return b.fma(s, b.fma(square, tail, b.unary(Unary::negate, f)), f);
 }
 
-Value log(CodeBuilder& b, Value x) {
+// With x = 2^n (1 + f), `combine` makes the result from n and log(1 + f).
+Value logarithm(CodeBuilder& b, Value x, llvm::function_ref<Value(Value n, Value rest)> combine) {
   const Format& format = format_of(x);
   // A GPU keeps the denormals of f64.
   const Value scale = is_f64(x) ? b.compare(x, lt, 0x1p-1000) : Value();
-  // x = 2^n (1 + f).
   const Value bits = bits_of(b, scale ? b.select(scale, b.mul(x, 0x1p64), x) : x);
   const Value exponent = b.shift_right(b.sub(bits, bits_of(b, b.like(x, std::numbers::sqrt2 / 2))),
                                        format.mantissa_bits, Sign::is_signed);
   const Value f = b.sub(from_bits(b, b.sub(bits, b.shift_left(exponent, format.mantissa_bits))), 1);
   Value n = b.convert(b.convert(exponent, b.integer_type(32)), scalar_type_of(x));
   if (scale) n = b.select(scale, b.sub(n, 64), n);
-  Value result = b.fma(n, format.ln2[0], b.fma(n, format.ln2[1], log_near_one(b, f)));
+  Value result = combine(n, log_near_one(b, f));
   result = b.select(b.compare(x, eq, kInfinity), x, result);
   result = b.select(b.compare(x, gt, 0), result, kNaN);
   return b.select(b.compare(x, eq, 0), -kInfinity, result);
+}
+
+Value log(CodeBuilder& b, Value x) {
+  const Numbers& ln2 = format_of(x).ln2;
+  return logarithm(b, x,
+                   [&](Value n, Value rest) { return b.fma(n, ln2[0], b.fma(n, ln2[1], rest)); });
+}
+
+// A power of two gives its exact exponent.
+Value log2(CodeBuilder& b, Value x) {
+  return logarithm(b, x, [&](Value n, Value rest) { return b.fma(rest, std::numbers::log2e, n); });
 }
 
 Value log1p(CodeBuilder& b, Value x) {
@@ -270,8 +300,8 @@ Value pow_f32(CodeBuilder& b, Value x, Value y) {
 }
 
 constexpr std::pair<llvm::StringLiteral, Value (*)(CodeBuilder&, Value)> kPolynomials[] = {
-    {"cos", cos}, {"erf", erf},     {"exp", exp}, {"expm1", expm1},
-    {"log", log}, {"log1p", log1p}, {"sin", sin}, {"tanh", tanh}};
+    {"cos", cos}, {"erf", erf},     {"exp", exp},   {"exp2", exp2}, {"expm1", expm1},
+    {"log", log}, {"log1p", log1p}, {"log2", log2}, {"sin", sin},   {"tanh", tanh}};
 
 }  // namespace
 

@@ -1,5 +1,6 @@
 #include "weft/backends/gpu/kernel_emitter.h"
 
+#include "weft/backends/emit/guarded_rows.h"
 #include "weft/backends/emit/vector_math.h"
 #include "weft/backends/gpu/stages.h"
 #include "weft/runtime/gpu/kernel_abi.h"
@@ -58,9 +59,9 @@ void emit_tile(const KernelContext& k, const Stage& stage) {
   k.team.wait_for_all();
   sweep(tiling.written_dim, tiling.read_dim,
         [&](const Index& to, const Index& from, const IndexExpr& place) {
-          const IndexExpr position = IndexSpace::linearize(from, shape_of(source));
+          const IndexExpr position = k.nest.space().linearize(from, shape_of(source));
           k.elements.remember(source, position, k.take(dtype, place));
-          emit_position(k, stage, IndexSpace::linearize(to, shape));
+          emit_position(k, stage, k.nest.space().linearize(to, shape));
         });
 }
 
@@ -82,6 +83,7 @@ class KernelEmitter {
     }
     if (const int64_t own_bytes = plan.launch.block_bytes - plan.scratch.bytes; own_bytes > 0)
       own_memory_ = memory(plan.scratch.bytes, own_bytes);
+    if (plan.triangle) guarded_.emplace(b, *plan.triangle, plan.stages, plan.rows);
   }
 
   void emit() {
@@ -101,20 +103,54 @@ class KernelEmitter {
   }
 
   void emit_row(Value row) {
+    if (guarded_) {
+      return guarded_->emit_row(
+          row,
+          {.holds = [&](const Guard& guard) { return holds(guard, row); },
+           .stage = [&](const Stage& stage, Value is_short) { emit_stage(stage, row, is_short); },
+           .barrier = [&] { wait_for_block(); }});
+    }
     for (const Stage& stage : plan_.stages) {
       if (&stage != plan_.stages.data()) wait_for_block();
-      // A lone element has no index, and so nothing to keep its code from running ahead of a test.
-      if (plan_.launch.threads > 1 && is_pointwise(stage) && position_count(stage) == plan_.rows) {
-        b_.if_else(b_.compare(thread_.id(), Relation::eq, 0), {},
-                   [&] { return emit_stage(stage, row, 1), Values(); });
-      } else {
-        emit_stage(stage, row, plan_.launch.threads);
-      }
+      emit_stage(stage, row, /*is_short=*/nullptr);
     }
   }
 
-  // Each stage starts afresh: nothing that it reads may be loaded before the barrier.
-  void emit_stage(const Stage& stage, Value row_number, int64_t threads) {
+  // Each warp tests all the elements, so that the block agrees without a word between them.
+  Value holds(const Guard& guard, Value row) {
+    Value fails;
+    afresh(row, plan_.launch.threads, [&](const KernelContext& k) {
+      const int64_t size = std::min<int64_t>(k.team.size(), kWarpSize);
+      const Team warp(k.nest, thread_, k.nest.space().mod(k.team.member(), size), size);
+      const Value own =
+          guarded_->finds_failure(k, guard, k.row, plan_.width,
+                                  [&](int64_t count, mlir::ValueRange inits, LoopNest::Body body) {
+                                    return warp.fold(count, count, inits, body);
+                                  });
+      fails = warp.across_warp(b_.convert(own, b_.integer_type(32), Sign::is_unsigned),
+                               [&](Value x, Value y) { return b_.bit_or(x, y); });
+    });
+    return b_.compare(fails, Relation::eq, 0);
+  }
+
+  void emit_stage(const Stage& stage, Value row, Value is_short) {
+    const auto emit_for = [&](int64_t threads) {
+      afresh(row, threads, [&](KernelContext& k) {
+        if (is_short) k.live_columns = live_columns(k.nest, k.row, is_short);
+        emit_work(k, stage);
+      });
+      return Values();
+    };
+    // A lone element has no index, and so nothing to keep its code from running ahead of a test.
+    if (plan_.launch.threads > 1 && is_pointwise(stage) && position_count(stage) == plan_.rows) {
+      b_.if_else(b_.compare(thread_.id(), Relation::eq, 0), {}, [&] { return emit_for(1); });
+    } else {
+      emit_for(plan_.launch.threads);
+    }
+  }
+
+  // Nothing that a stage reads may be loaded before the barrier, so each has its own loop nest.
+  void afresh(Value row_number, int64_t threads, llvm::function_ref<void(KernelContext&)> body) {
     LoopNest nest(b_, LoopNest::Scalars::narrow_if_possible);
     const auto variable = [&](auto value, int64_t count) {
       return count == 1 ? IndexExpr(0) : nest.variable(value, {0, count - 1});
@@ -135,12 +171,11 @@ class KernelEmitter {
       const int64_t size = element_count(tensor) / plan_.rows;
       elements.place(tensor, {address, row * size, size, kBufferAlignment});
     }
-    const KernelContext k{{b_, nest, elements},
-                          plan_,
-                          team,
-                          row,
-                          own_memory_,
-                          plan_.triangle ? live_columns(nest, row) : 0};
+    KernelContext k{{b_, nest, elements}, plan_, team, row, own_memory_};
+    body(k);
+  }
+
+  void emit_work(const KernelContext& k, const Stage& stage) const {
     if (plan_.tiling) return emit_tile(k, stage);
     if (is_pointwise(stage) || (plan_.is_flat && stage.kind == StageKind::accumulate))
       return emit_pointwise(k, stage);
@@ -151,11 +186,12 @@ class KernelEmitter {
     kEmitters[static_cast<int>(stage.kind)](k, stage);
   }
 
-  IndexExpr live_columns(LoopNest& nest, const IndexExpr& row) {
+  IndexExpr live_columns(LoopNest& nest, const IndexExpr& row, Value is_short) {
     const IndexExpr needed = plan_.triangle->needed_columns(nest.space(), row, plan_.rows);
     const IndexExpr units = nest.space().floor_div(needed + (kTriangleUnit - 1), kTriangleUnit);
     const int64_t all = plan_.triangle->columns / kTriangleUnit;
-    return nest.variable(b_.min(nest.value_of(units), all), {1, all}) * kTriangleUnit;
+    const Value live = b_.select(is_short, b_.min(nest.value_of(units), all), all);
+    return nest.variable(live, {1, all}) * kTriangleUnit;
   }
 
   CodeBuilder& b_;
@@ -164,6 +200,7 @@ class KernelEmitter {
   const KernelArguments& arguments_;
   llvm::SmallVector<std::pair<Value, Value>> scratch_;
   Value own_memory_;
+  std::optional<GuardedRows> guarded_;
 };
 
 }  // namespace

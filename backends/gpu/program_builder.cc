@@ -4,6 +4,7 @@
 #include "weft/backends/steps/horizontal.h"
 #include "weft/backends/steps/kernel_info.h"
 #include "weft/passes/library_matmul.h"
+#include "weft/passes/round_matmuls.h"
 #include "weft/passes/trip_count.h"
 #include "weft/runtime/gpu/kernel_abi.h"
 #include "weft/runtime/memory.h"
@@ -79,7 +80,7 @@ class GpuStepBuilder final : public StepBuilder {
     Step step = make_step(Step::Kind::matmul, read, fusion->getResults());
     const MatmulLayout layout(dot);
     const DType dtype = ir::dtype_of(lhs.source);
-    const std::string& mode = dtype == f32 ? options_.matmul_precision : "highest";
+    const std::string mode(dtype == f32 ? matmul_precision_of(dot, options_) : "highest");
     step.matmul = {.batch = layout.batch,
                    .m = layout.m,
                    .n = layout.n,

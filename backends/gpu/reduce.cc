@@ -34,7 +34,8 @@ void emit_row_reduce(const KernelContext& k, const Stage& stage) {
         vectors, live, k.b.splat(reduce.identity(), width),
         [&](const IndexExpr& i, mlir::ValueRange now) -> Values {
           return {combine(now[0], reduce.element(result, i * width + k.nest.lanes(width)))};
-        })[0];
+        },
+        op)[0];
     Value total = group.across_warp(reduce.across_lanes(partial), combine);
     const int64_t warps = group_size / kWarpSize;
     const IndexExpr warp = k.nest.space().floor_div(k.team.member(), kWarpSize);

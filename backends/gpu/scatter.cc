@@ -88,7 +88,7 @@ void emit_scatter(const KernelContext& k, const Stage& stage) {
             k.b.both(applies, k.nest.test_within(space.mod(named, plan.classes) - own_class, 0, 0));
       }
       when_below(k.nest, step, steps, applies, [&](const IndexExpr& own_step) {
-        const IndexExpr position = IndexSpace::linearize(target, slicing.shape);
+        const IndexExpr position = k.nest.space().linearize(target, slicing.shape);
         Values arguments;
         for (Value result : op.getResults()) arguments.push_back(k.elements.load(result, position));
         for (Value updates : op.getUpdates())

@@ -22,19 +22,20 @@ void Team::distribute(int64_t count, LoopNest::PlainBody body) const {
   fold(count, count, {}, [&](const IndexExpr& i, ValueRange) { return body(i), Values(); });
 }
 
-Values Team::fold(int64_t count, const IndexExpr& limit, ValueRange inits,
-                  LoopNest::Body body) const {
+Values Team::fold(int64_t count, const IndexExpr& limit, ValueRange inits, LoopNest::Body body,
+                  stablehlo::ReduceOp reduction) const {
+  const ReduceLoop loop(nest_, reduction);
   if (limit == count && count % size_ == 0) {
-    return nest_.repeat(count / size_, inits, [&](const IndexExpr& turn, ValueRange now) {
+    return loop.repeat(count / size_, inits, [&](const IndexExpr& turn, ValueRange now) {
       return body(turn * size_ + member_, now);
     });
   }
   const IndexExpr turns = nest_.space().floor_div(limit - member_ + (size_ - 1), size_);
-  return nest_.loop(0, nest_.value_of(turns), {0, (count - 1) / size_}, inits,
-                    [&](const IndexExpr& turn, ValueRange now) {
-                      const Value item = nest_.value_of(turn * size_ + member_);
-                      return body(nest_.variable(item, {0, count - 1}), now);
-                    });
+  return loop.loop(nest_.value_of(turns), llvm::divideCeil(count, size_), inits,
+                   [&](const IndexExpr& turn, ValueRange now) {
+                     const Value item = nest_.value_of(turn * size_ + member_);
+                     return body(nest_.variable(item, {0, count - 1}), now);
+                   });
 }
 
 void Team::split(int64_t count, int64_t group_size, GroupBody body) const {

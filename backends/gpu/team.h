@@ -4,7 +4,7 @@
 #ifndef WEFT_BACKENDS_GPU_TEAM_H_
 #define WEFT_BACKENDS_GPU_TEAM_H_
 
-#include "weft/backends/emit/loop_nest.h"
+#include "weft/backends/emit/reduce_loop.h"
 #include "weft/backends/gpu/thread.h"
 
 namespace weft::gpu {
@@ -24,8 +24,9 @@ class Team {
   // Gives each of `count` items to one member.
   void distribute(int64_t count, LoopNest::PlainBody body) const;
   // The same with carries, for the items below `limit`, which is at most `count`.
-  Values fold(int64_t count, const IndexExpr& limit, mlir::ValueRange inits,
-              LoopNest::Body body) const;
+  // If the carries are the partial results of a reduction, `reduction` names it.
+  Values fold(int64_t count, const IndexExpr& limit, mlir::ValueRange inits, LoopNest::Body body,
+              stablehlo::ReduceOp reduction = nullptr) const;
   // Gives each item to a group of members, of a size that divides the team's. All members run
   // `body` equally often, so it may shuffle; `leads` holds in one of them for each item.
   void split(int64_t count, int64_t group_size, GroupBody body) const;

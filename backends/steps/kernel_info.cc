@@ -4,6 +4,7 @@
 
 #include "weft/ir/location.h"
 #include "weft/passes/processor.h"
+#include "weft/passes/round_matmuls.h"
 
 namespace weft {
 namespace {
@@ -40,8 +41,9 @@ std::string describe_matmul(DotGeneralOp dot, const Options& options) {
   std::string text = absl::StrCat(
       dot->hasAttr(kLibraryAttribute) && !Processor::of(options).is_gpu ? "oneDNN" : "generated",
       " ", std::string(name_of(dtype)));
-  if (dtype == f32 && options.matmul_precision != "highest") {
-    absl::StrAppend(&text, ", operands rounded to ", options.matmul_precision);
+  const std::string precision(matmul_precision_of(dot, options));
+  if (dtype == f32 && precision != "highest") {
+    absl::StrAppend(&text, ", operands rounded to ", precision);
   }
   return text;
 }

@@ -1,12 +1,11 @@
 #include "weft/backends/steps/pipeline.h"
 
-#include <thread>
-
 #include "weft/backends/steps/launch_graph.h"
 #include "weft/ir/parse.h"
 #include "weft/passes/distribute/distribute.h"
 #include "weft/passes/passes.h"
 #include "weft/runtime/status.h"
+#include "weft/runtime/thread.h"
 #include "weft/runtime/thread_pool.h"
 
 namespace weft {
@@ -46,8 +45,11 @@ absl::StatusOr<std::vector<GeneratedCode>> generate_in_parallel(
     });
   };
   {
-    std::vector<std::jthread> helpers;
-    for (int i = 1; i < threads; ++i) helpers.emplace_back(generate_share, i);
+    std::vector<absl::StatusOr<Thread>> helpers;
+    for (int i = 1; i < threads; ++i) {
+      helpers.push_back(Thread::start(std::bind_front(generate_share, i)));
+      if (!helpers.back().ok()) generate_share(i);
+    }
     if (threads > 0) generate_share(0);
   }
   std::vector<GeneratedCode> codes;

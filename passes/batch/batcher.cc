@@ -266,8 +266,8 @@ Values Batcher::visit_case(CaseOp op) {
 
 Values Batcher::visit_custom_vjp(CustomVjpOp op) {
   const Values outputs = lanes_of(op.getOutputs());
-  auto custom =
-      CustomVjpOp::create(b, ValueRange(outputs).getTypes(), outputs, copies_of(op.getInputs()));
+  auto custom = CustomVjpOp::create(b, ValueRange(outputs).getTypes(), outputs,
+                                    copies_of(op.getInputs()), op.getRefusalAttr());
   b.build_region(custom.getPullback(), custom.getResultTypes(), [&](ValueRange cotangents) {
     run(op.getPullback(), cotangents);
     Values results = lanes_of(returned_by(op.getPullback()));

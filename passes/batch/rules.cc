@@ -172,6 +172,7 @@ Batched rule(Batcher& t, DotGeneralOp op) {
   const Value product = t.b.dot_general(
       lhs, rhs, lhs_batch, rhs_batch, shifted_if(left, n.getLhsContractingDimensions()),
       shifted_if(right, n.getRhsContractingDimensions()), dtype_of(op));
+  copy_precision(op, product);
   return single(t.block_idle_cotangents(t.b.move_dim(product, lanes_at, kLanes)));
 }
 

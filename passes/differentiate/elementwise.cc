@@ -11,7 +11,7 @@ using ir::Expr;
 
 constexpr double kTwoOverSqrtPi = 2 * std::numbers::inv_sqrtpi;
 
-// g is the seed, x and y are the operands, and r is the result.
+// g is the seed, x and y are the first two operands, and r is the result.
 using Partial = Expr (*)(Expr g, Expr r, Expr x, Expr y);
 #define D(formula)                                                                                \
   [](Expr g, [[maybe_unused]] Expr r, [[maybe_unused]] Expr x, [[maybe_unused]] Expr y) -> Expr { \
@@ -30,7 +30,7 @@ Expr truncated(Expr x) { return sign(x) * floor(abs(x)); }
 Expr polygamma(Expr order, Expr x) { return order.apply<chlo::PolygammaOp>(x); }
 
 struct Row {
-  Partial by_x, by_y = nullptr;
+  Partial by_x, by_y = nullptr, by_z = nullptr;
 };
 
 const llvm::StringMap<Row>& table() {
@@ -42,9 +42,12 @@ const llvm::StringMap<Row>& table() {
       {"stablehlo.cbrt",                  {D(g / (3 * (r * r)))}},
       {"stablehlo.cosine",                {D(-g * sin(x))}},
       {"stablehlo.divide",                {D(g / y), D(-(g / y * r))}},
+      {"stablehlo.exp2",                  {D(g * (std::numbers::ln2 * r))}},
       {"stablehlo.exponential",           {D(g * r)}},
       {"stablehlo.exponential_minus_one", {D(g * (r + 1))}},
+      {"stablehlo.fma",                   {D(g * y), D(g * x), D(g)}},
       {"stablehlo.log",                   {D(g / x)}},
+      {"stablehlo.log2",                  {D(g / x * std::numbers::log2e)}},
       {"stablehlo.log_plus_one",          {D(g / (x + 1))}},
       {"stablehlo.logistic",              {D(g * (r * (1 - r)))}},
       {"stablehlo.maximum",               {D(if_chosen(g, r, x, y)), D(if_chosen(g, r, y, x))}},
@@ -93,11 +96,11 @@ bool has_partials(mlir::Operation* op) { return table().contains(op->getName().g
 mlir::Value scale_by_partial(ir::Builder& builder, mlir::Operation* op, unsigned operand,
                              mlir::Value seed) {
   const Row& row = table().at(op->getName().getStringRef());
-  const Partial partial = operand == 0 ? row.by_x : row.by_y;
+  const Partial partial = std::array{row.by_x, row.by_y, row.by_z}[operand];
   if (!partial) return nullptr;
   const Expr g(builder, seed);
   return partial(g, g.with(op->getResult(0)), g.with(op->getOperand(0)),
-                 g.with(op->getOperands().back()));
+                 g.with(op->getOperands().take_front(2).back()));
 }
 
 }  // namespace weft::passes

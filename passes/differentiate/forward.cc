@@ -96,6 +96,7 @@ class TangentFlow {
     Values inputs;
     mlir::FailureOr<Values> derivative;
     if (auto custom = llvm::dyn_cast<CustomVjpOp>(op)) {
+      if (custom.getRefusal()) return activity_.refuse(op, *custom.getRefusal());
       inputs = custom.getInputs();
       derivative = b_.inline_region(custom.getPullback(), seeds);
     } else {

@@ -26,6 +26,7 @@ Values run_again(Builder& b, mlir::Region& region, mlir::IRMapping mapping = {})
 }
 
 void custom_vjp_rule(Sweep& s, CustomVjpOp op) {
+  if (op.getRefusal()) return s.activity.refuse(op, *op.getRefusal());
   Values contributions;
   const Values g = s.cotangents_or_zeros(op.getResults());
   for (Operation* outer :

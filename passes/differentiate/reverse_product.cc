@@ -23,7 +23,8 @@ struct Factor {
 };
 
 // The cotangent of `own`. The free dimensions of `other` start at `offset` in g.
-Value dot_cotangent(Builder& b, Value g, const Factor& own, const Factor& other, int64_t offset) {
+Value dot_cotangent(Builder& b, DotGeneralOp op, Value g, const Factor& own, const Factor& other,
+                    int64_t offset) {
   Dims surviving;  // The contracted dimensions come out in the order in which `other` has them.
   for (const int64_t d : other_dims(rank_of(other.value), other.batch, other.free)) {
     surviving.push_back(
@@ -38,6 +39,7 @@ Value dot_cotangent(Builder& b, Value g, const Factor& own, const Factor& other,
   const Value product =
       g_first ? b.dot_general(g, factor, g_batch, other.batch, g_contracting, other.free)
               : b.dot_general(factor, g, other.batch, g_batch, other.free, g_contracting);
+  copy_precision(op, product);
   const Dims order =
       g_first ? join(own.batch, own.free, surviving) : join(own.batch, surviving, own.free);
   return b.convert(b.transpose(product, invert_permutation(order)), dtype_of(own.value));
@@ -51,8 +53,8 @@ void dot_rule(Sweep& s, DotGeneralOp op) {
                    numbers.getRhsContractingDimensions());
   const Value g = s.cotangent(op);
   s.add(lhs.value,
-        [&] { return dot_cotangent(s.b, g, lhs, rhs, lhs.batch.size() + lhs.free.size()); });
-  s.add(rhs.value, [&] { return dot_cotangent(s.b, g, rhs, lhs, lhs.batch.size()); });
+        [&] { return dot_cotangent(s.b, op, g, lhs, rhs, lhs.batch.size() + lhs.free.size()); });
+  s.add(rhs.value, [&] { return dot_cotangent(s.b, op, g, rhs, lhs, lhs.batch.size()); });
 }
 
 // Where one tensor of a convolution has its dimensions. For a kernel, `outer` is the output feature
@@ -118,6 +120,7 @@ void convolution_rule(Sweep& s, ConvolutionOp op) {
     const Value result =
         b.convolution(g, move_groups(b, flipped, groups, kernel.outer, kernel.inner),
                       numbers_of(b, output, kernel.swapped(), input), to_input, groups);
+    copy_precision(op, result);
     return b.convert(move_groups(b, result, batch_groups, input.inner, input.outer), dtype_of(x));
   });
   s.add(w, [&] {
@@ -125,6 +128,7 @@ void convolution_rule(Sweep& s, ConvolutionOp op) {
     const Value result =
         b.convolution(b.convert(x, dtype_of(g)), g, numbers, to_kernel,
                       /*feature_groups=*/batch_groups, /*batch_groups=*/feature_groups);
+    copy_precision(op, result);
     return b.convert(b.reverse(result, reversed), dtype_of(w));
   });
 }

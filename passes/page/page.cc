@@ -8,6 +8,7 @@
 #include "llvm/ADT/StringExtras.h"
 
 #include "weft/runtime/file.h"
+#include "weft/runtime/fork.h"
 
 namespace weft {
 namespace {
@@ -78,7 +79,7 @@ std::string DumpPage::to_html() && {
 
 absl::Status write_program_list(const std::string& root) {
   namespace fs = std::filesystem;
-  static std::mutex mutex;
+  static Mutex mutex;
   const std::lock_guard lock(mutex);
   const std::string path = root + "/index.html";
   const absl::StatusOr<std::string> present = read_file(path);

@@ -1,9 +1,12 @@
-// The error of each math function in ULPs, against long double. With --gtest_filter='Accuracy.*' it
-// prints the table of docs/stablehlo.md.
+// The error of each math function in ULPs, against long double, held to the table in
+// docs/stablehlo.md. With --gtest_filter='Accuracy.*' it prints that table as measured.
 
 #include <cmath>
+#include <fstream>
 #include <limits>
+#include <map>
 #include <random>
+#include <regex>
 #include <set>
 
 #include "absl/strings/str_format.h"
@@ -26,62 +29,89 @@ struct Range {
   double low, high;
 };
 
-struct Function {
-  const char* op;
+struct Definition {
   Real (*exact)(Real x, Real y);
-  double f32_ulps, f64_ulps;
-  Range x;
   std::optional<Range> y = {};
-  // Near a zero that is not at the origin, error is measured in ULPs of this.
-  double least_magnitude = 0;
-  bool x_is_whole = false;
 };
 
 #define EXACT(value) [](Real x, [[maybe_unused]] Real y) -> Real { return value; }
 
-const Function kFunctions[] = {
-    {"stablehlo.exponential", EXACT(std::exp(x)), 2, 2, {-750, 750}},
-    {"stablehlo.exponential_minus_one", EXACT(std::expm1(x)), 2, 2, {-750, 750}},
-    {"stablehlo.log", EXACT(std::log(x)), 2, 2, {0, kAny}},
-    {"stablehlo.log_plus_one", EXACT(std::log1p(x)), 2, 2, {-1, kAny}},
-    {"stablehlo.logistic", EXACT(1 / (1 + std::exp(-x))), 3, 3, {-750, 750}},
-    {"stablehlo.tanh", EXACT(std::tanh(x)), 5, 3, {-kAny, kAny}},
-    {"stablehlo.sine", EXACT(std::sin(x)), 3, 3, {-kAny, kAny}},
-    {"stablehlo.cosine", EXACT(std::cos(x)), 3, 3, {-kAny, kAny}},
-    {"stablehlo.tan", EXACT(std::tan(x)), 4, 4, {-kAny, kAny}},
-    {"stablehlo.sqrt", EXACT(std::sqrt(x)), 0.5, 0.501, {0, kAny}},
-    {"stablehlo.rsqrt", EXACT(1 / std::sqrt(x)), 1.5, 1.5, {0, kAny}},
-    {"stablehlo.cbrt", EXACT(std::cbrt(x)), 2, 4, {-kAny, kAny}},
-    {"stablehlo.power", EXACT(std::pow(x, y)), 2, 2, {0, 1e4}, Range{-40, 40}},
-    {"stablehlo.atan2", EXACT(std::atan2(x, y)), 3, 3, {-1e9, 1e9}, Range{-1e9, 1e9}},
-    {"chlo.acos", EXACT(std::acos(x)), 4, 4, {-1, 1}},
-    {"chlo.asin", EXACT(std::asin(x)), 4, 4, {-1, 1}},
-    {"chlo.atan", EXACT(std::atan(x)), 3, 3, {-kAny, kAny}},
-    {"chlo.acosh", EXACT(std::acosh(x)), 4, 4, {1, kAny}},
-    {"chlo.asinh", EXACT(std::asinh(x)), 4, 4, {-kAny, kAny}},
-    {"chlo.atanh", EXACT(std::atanh(x)), 4, 4, {-1, 1}},
-    {"chlo.cosh", EXACT(std::cosh(x)), 4, 4, {-750, 750}},
-    {"chlo.sinh", EXACT(std::sinh(x)), 4, 4, {-750, 750}},
-    {"chlo.erf", EXACT(std::erf(x)), 4, 3, {-kAny, kAny}},
-    {"chlo.erfc", EXACT(std::erfc(x)), 6, 6, {-30, 30}},
-    {"chlo.erf_inv", EXACT(reference::erf_inv(x)), 4, 4, {-1, 1}},
-    {"chlo.bessel_i1e", EXACT(reference::bessel_i1e(x)), 0.501, 6, {-kAny, kAny}},
-    {"chlo.lgamma", EXACT(std::lgamma(x)), 0.501, 8, {0, kAny}},
-    {"chlo.lgamma", EXACT(std::lgamma(x)), 0.501, 32, {-1e4, 0}, {}, 1},
-    {"chlo.digamma", EXACT(reference::digamma(x)), 0.501, 16, {-1e4, kAny}, {}, 1},
-    {"chlo.zeta", EXACT(reference::zeta(x, y)), 0.501, 32, {1, 20}, Range{0, 1e6}},
-    {"chlo.polygamma",
-     EXACT(reference::polygamma(x, y)),
-     0.501,
-     64,
-     {1, 8},
-     Range{0, 1e6},
-     0,
-     true},
+// By their names in the table.
+const std::map<std::string, Definition> kDefinitions = {
+    {"atan2", {EXACT(std::atan2(x, y)), Range{-1e9, 1e9}}},
+    {"cbrt", {EXACT(std::cbrt(x))}},
+    {"cosine", {EXACT(std::cos(x))}},
+    {"exp2", {EXACT(std::exp2(x))}},
+    {"exponential", {EXACT(std::exp(x))}},
+    {"exponential_minus_one", {EXACT(std::expm1(x))}},
+    {"log", {EXACT(std::log(x))}},
+    {"log2", {EXACT(std::log2(x))}},
+    {"log_plus_one", {EXACT(std::log1p(x))}},
+    {"logistic", {EXACT(1 / (1 + std::exp(-x)))}},
+    {"power", {EXACT(std::pow(x, y)), Range{-40, 40}}},
+    {"rsqrt", {EXACT(1 / std::sqrt(x))}},
+    {"sine", {EXACT(std::sin(x))}},
+    {"sqrt", {EXACT(std::sqrt(x))}},
+    {"tan", {EXACT(std::tan(x))}},
+    {"tanh", {EXACT(std::tanh(x))}},
+    {"chlo.acos", {EXACT(std::acos(x))}},
+    {"chlo.acosh", {EXACT(std::acosh(x))}},
+    {"chlo.asin", {EXACT(std::asin(x))}},
+    {"chlo.asinh", {EXACT(std::asinh(x))}},
+    {"chlo.atan", {EXACT(std::atan(x))}},
+    {"chlo.atanh", {EXACT(std::atanh(x))}},
+    {"chlo.bessel_i1e", {EXACT(reference::bessel_i1e(x))}},
+    {"chlo.cosh", {EXACT(std::cosh(x))}},
+    {"chlo.digamma", {EXACT(reference::digamma(x))}},
+    {"chlo.erf", {EXACT(std::erf(x))}},
+    {"chlo.erf_inv", {EXACT(reference::erf_inv(x))}},
+    {"chlo.erfc", {EXACT(std::erfc(x))}},
+    {"chlo.lgamma", {EXACT(std::lgamma(x))}},
+    {"chlo.polygamma", {EXACT(reference::polygamma(x, y)), Range{0, 1e6}}},
+    {"chlo.sinh", {EXACT(std::sinh(x))}},
+    {"chlo.zeta", {EXACT(reference::zeta(x, y)), Range{0, 1e6}}},
 };
 
-const std::set<std::string_view> kWithinOne = {"stablehlo.sine", "stablehlo.cosine",
-                                               "stablehlo.tanh", "stablehlo.logistic", "chlo.erf"};
+// A row of the table.
+struct Function : Definition {
+  std::string name, range;
+  Range x;
+  double f32_ulps, f64_ulps;
+
+  std::string op() const { return name.starts_with("chlo.") ? name : "stablehlo." + name; }
+  // Near a zero that is not at the origin, error is measured in ULPs of this.
+  double least_magnitude() const {
+    return x.low < 0 && (name == "chlo.lgamma" || name == "chlo.digamma") ? 1 : 0;
+  }
+};
+
+// "any", "[-1, 1]" or "[0, ∞)".
+Range parse_range(const std::string& text) {
+  if (text == "any") return {-kAny, kAny};
+  const std::string high = text.substr(text.find(", ") + 2);
+  return {std::stod(text.substr(1)), high == "∞)" ? kAny : std::stod(high)};
+}
+
+std::vector<Function> documented_functions() {
+  const std::regex row(R"(\| `(.+)` \| (.+) \| ([\d.]+) \| ([\d.]+) \|)");
+  std::vector<Function> functions;
+  std::ifstream page("docs/stablehlo.md");
+  std::string heading;
+  for (std::string line; std::getline(page, line);) {
+    if (line.starts_with("## ")) heading = line;
+    if (heading != "## Accuracy of the math functions" || !line.starts_with("| `")) continue;
+    std::smatch cells;
+    if (std::regex_match(line, cells, row) && kDefinitions.contains(cells[1])) {
+      functions.push_back({kDefinitions.at(cells[1]), cells[1], cells[2], parse_range(cells[2]),
+                           std::stod(cells[3]), std::stod(cells[4])});
+    } else {
+      ADD_FAILURE() << "this row is not tested: " << line;
+    }
+  }
+  return functions;
+}
+
+const std::set<std::string_view> kWithinOne = {"sine", "cosine", "tanh", "logistic", "chlo.erf"};
 
 // A mixture of ordinary numbers, numbers of every magnitude, and numbers close to 1.
 template <typename T>
@@ -119,7 +149,8 @@ double ulps(T actual, Real exact, double least_magnitude, bool is_within_one) {
 }
 
 template <typename T>
-double worst_error(const Function& function, double allowed) {
+double worst_error(const Function& function, double documented) {
+  const double allowed = documented + 0.05;  // The table rounds to tenths.
   using Limits = std::numeric_limits<T>;
   const T specials[] = {0, -T(0), 1, -1, 2, -2, Limits::infinity(), -Limits::infinity(), NAN};
   // The exact values of zeta and polygamma take many calls of pow each.
@@ -131,11 +162,11 @@ double worst_error(const Function& function, double allowed) {
     xs[i] = is_special ? specials[i % std::size(specials)] : sample<T>(function.x, random);
     ys[i] = is_special ? specials[i / std::size(specials)]
                        : sample<T>(function.y.value_or(function.x), random);
-    if (function.x_is_whole) xs[i] = std::round(xs[i]);
+    if (function.name == "chlo.polygamma") xs[i] = std::round(xs[i]);
   }
   const std::string text = absl::Substitute(
       "func.func @main(%x: $0, %y: $0) -> $0 {\n %z = $1 $2 : $0\n return %z : $0\n}",
-      absl::StrCat("tensor<", count, "xf", 8 * sizeof(T), ">"), function.op,
+      absl::StrCat("tensor<", count, "xf", 8 * sizeof(T), ">"), function.op(),
       function.y ? "%x, %y" : "%x");
   const auto context = ir::make_context();
   const ir::OwningModule module = value_or_throw(ir::parse_program(context.get(), text));
@@ -147,21 +178,29 @@ double worst_error(const Function& function, double allowed) {
     const T actual = result.elements<T>()[i];
     const Real exact = function.exact(xs[i], ys[i]);
     const double error =
-        ulps(actual, exact, function.least_magnitude, kWithinOne.contains(function.op));
+        ulps(actual, exact, function.least_magnitude(), kWithinOne.contains(function.name));
     if (error <= worst) continue;
     worst = error;
     EXPECT_LE(error, allowed) << absl::StrFormat("f%d %s(%.17g, %.17g) is %.17g, not %.17g",
-                                                 8 * sizeof(T), function.op, xs[i], ys[i], actual,
+                                                 8 * sizeof(T), function.name, xs[i], ys[i], actual,
                                                  exact);
   }
   return worst;
 }
 
-TEST(Accuracy, EachFunctionKeepsItsBound) {
+TEST(Accuracy, EachFunctionIsDocumented) {
+  const std::vector<Function> functions = documented_functions();
+  for (const auto& [name, definition] : kDefinitions) {
+    EXPECT_GT(std::ranges::count(functions, name, &Function::name), 0) << name;
+  }
+}
+
+TEST(Accuracy, EachFunctionKeepsItsDocumentedBound) {
+  const std::vector<Function> functions = documented_functions();
+  ASSERT_FALSE(functions.empty()) << "run this from the repository's root";
   std::string table;
-  for (const Function& function : kFunctions) {
-    absl::StrAppendFormat(&table, "| `%s` | [%g, %g] | %.1f | %.1f |\n", function.op,
-                          function.x.low, function.x.high,
+  for (const Function& function : functions) {
+    absl::StrAppendFormat(&table, "| `%s` | %s | %.1f | %.1f |\n", function.name, function.range,
                           worst_error<float>(function, function.f32_ulps),
                           worst_error<double>(function, function.f64_ulps));
   }

@@ -1,5 +1,6 @@
 #include "weft/passes/index_expr.h"
 
+#include <algorithm>
 #include <cmath>
 #include <random>
 
@@ -8,18 +9,24 @@
 namespace weft {
 namespace {
 
+using Kind = IndexSpace::Atom::Kind;
+
 int64_t evaluate(const IndexSpace& space, const IndexExpr& x,
                  const std::vector<int64_t>& variables) {
   int64_t sum = x.constant();
   for (const auto [id, coefficient] : x.terms()) {
     const IndexSpace::Atom& atom = space.atom(id);
-    if (atom.divisor == 0) {
+    if (atom.kind == Kind::variable) {
       sum += coefficient * variables[id];
       continue;
     }
-    const int64_t dividend = evaluate(space, atom.dividend, variables);
-    EXPECT_GE(dividend, 0);  // Kernels divide without a sign.
-    sum += coefficient * (dividend / atom.divisor);
+    const int64_t operand = evaluate(space, atom.operand, variables);
+    if (atom.kind == Kind::clamp) {
+      sum += coefficient * std::clamp(operand, atom.range.min, atom.range.max);
+      continue;
+    }
+    EXPECT_GE(operand, 0);  // Kernels divide without a sign.
+    sum += coefficient * (operand / atom.divisor);
   }
   return sum;
 }
@@ -61,7 +68,22 @@ TEST(IndexExpr, OuterDimensionsDoNotDependOnTheLane) {
   const std::vector<int64_t> shape = {5, 6, 4};
   const Index index = space.delinearize(position, shape);
   EXPECT_FALSE(space.divides(index[0], lane));
-  EXPECT_EQ(IndexSpace::linearize(index, shape), position);
+  EXPECT_EQ(space.linearize(index, shape), position);
+}
+
+TEST(IndexExpr, AChainOfTransposesDoesNotOverflow) {
+  constexpr int64_t kRows = 3, kColumns = 100'000;
+  for (const int64_t start : {0, 1, 77'777, 299'999}) {
+    IndexSpace space;
+    IndexExpr position = IndexExpr::of_atom(space.add_variable({0, kRows * kColumns - 1}));
+    int64_t wanted = start;
+    for (int round = 0; round < 9; ++round) {
+      const Index index = space.delinearize(position, std::vector{kColumns, kRows});
+      position = space.linearize(Index{index[1], index[0]}, std::vector{kRows, kColumns});
+      wanted = wanted % kRows * kColumns + wanted / kRows;
+      ASSERT_EQ(evaluate(space, position, {start}), wanted);
+    }
+  }
 }
 
 }  // namespace

@@ -65,6 +65,36 @@ const Case kCases[] = {
     {"stablehlo.power %0, %1",
      {"6xf32 [2., 10., -2., 0., 1., -8.]", "6xf32 [10., 7., 3., 0., NAN, 0.5]"},
      {"6xf32 [1024., 1.0e7, -8., 1., 1., NAN]"}},
+    // The products are 1 - 2^-46, 1 - 2^-104 and 1 - 2^-14, which alone would round to 1.
+    {"stablehlo.fma %0, %1, %2 :",
+     {"2xf32 [0x3F800001, INF]", "2xf32 [0x3F7FFFFE, 0.]", "2xf32 [-1., 1.]"},
+     {"2xf32 [0xA8800000, NAN]"}},
+    {"stablehlo.fma %0, %1, %2 :",
+     {"f64 0x3FF0000000000001", "f64 0x3FEFFFFFFFFFFFFE", "f64 -1."},
+     {"f64 0xB970000000000000"}},
+    {"stablehlo.fma %0, %1, %2 :",
+     {"1xbf16 0x3F81", "1xbf16 0x3F7E", "1xbf16 -1."},
+     {"1xbf16 0xB880"}},
+    {"stablehlo.exp2 %0 :",
+     {"6xf32 [0., 10., -126., 128., 0xFF800000, NAN]"},
+     {"6xf32 [1., 1024., 0x00800000, INF, 0., NAN]"}},
+    {"stablehlo.log2 %0 :",
+     {"6xf32 [1., 1024., 0.125, 0., -1., INF]"},
+     {"6xf32 [0., 10., -3., 0xFF800000, NAN, INF]"}},
+    {"stablehlo.custom_call @cpu_lgamma_ffi(%0)", {"2xf32 [0., INF]"}, {"2xf32 INF"}},
+    {"stablehlo.custom_call @LayoutConstraint(%0)", {"2xi32 [4, 5]"}, {"2xi32 [4, 5]"}},
+    {R"(chlo.scan(%0) inits (%1) dimension=1 attributes {is_associative = true, is_reverse = true} {
+        ^bb(%a: tensor<2xi32>, %b: tensor<2xi32>):
+          %c = stablehlo.add %a, %b : tensor<2xi32>
+          stablehlo.return %c, %c : tensor<2xi32>, tensor<2xi32>})",
+     {"2x3xi32 [[1, 2, 3], [4, 5, 6]]", "2xi32 [0, 100]"},
+     {"2x3xi32 [[6, 5, 3], [115, 111, 106]]", "2xi32 [6, 115]"}},
+    {R"(chlo.scan(%0) inits (%1) dimension=0 {
+        ^bb(%a: tensor<i32>, %b: tensor<i32>):
+          %c = stablehlo.subtract %a, %b : tensor<i32>
+          stablehlo.return %b, %c : tensor<i32>, tensor<i32>})",
+     {"3xi32 [1, 2, 7]", "i32 10"},
+     {"3xi32 [10, -9, 11]", "i32 -4"}},
     {"stablehlo.sign %0", {"4xf32 [-0., NAN, -3., INF]"}, {"4xf32 [-0., NAN, -1., 1.]"}},
     {"stablehlo.round_nearest_afz %0",
      {"4xf32 [2.5, -0.5, 0.49999997, -0.25]"},
