@@ -31,8 +31,7 @@ TEST(Extremes, TopKKeepsTiesInOrder) {
     for (int64_t k : {1, 7, 50, 70}) {
       const auto best = [k](Tensors x) {
         const auto [values, indices] = top_k(x[0], k);
-        const Tensor wide = astype(values, f64);
-        return Tensors{indices, where(isnan(wide), 9, minimum(maximum(wide, -8), 8))};
+        return Tensors{indices, values};
       };
       expect_agreement(best, {awkward({9, 101}, dtype)});
     }

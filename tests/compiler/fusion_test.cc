@@ -40,17 +40,19 @@ TEST(Fusion, TheBackwardPassComputesAttentionsScoresAgain) {
   EXPECT_GT(expect_agreement(function, inputs, {.disable = "recompute"}).temp_bytes, kSquareBytes);
 }
 
-TEST(Fusion, AttentionSkipsMaskedTiles) {
-  // A NaN in the last value reaches the first query, as 0 * NaN, only if its tile is computed.
+TEST(Fusion, AttentionAndItsGradientStopAtTheDiagonal) {
   const Shape shape = {256, 8, 16};
-  const Tensor values = where(iota(shape, 0) == 255, NAN, sample(shape));
-  const auto first_is_nan = [&](const Options& options) {
-    return std::isnan(jit(causal_attention, options)(Tensors{sample(shape), sample(shape), values})
-                          .data<float>()[0]);
-  };
-  EXPECT_FALSE(first_is_nan({}));
-  EXPECT_TRUE(first_is_nan({.disable = "causal"}));
+  const Tensors inputs = {sample(shape), sample(shape), sample(shape), sample(shape)};
+  EXPECT_TRUE(has_a_causal_kernel(with_gradients(causal_attention), inputs, {}));
+  EXPECT_FALSE(
+      has_a_causal_kernel(with_gradients(causal_attention), inputs, {.disable = "causal"}));
 }
+
+TEST(Fusion, AttentionKeepsNansAndInfinitiesAtMaskedPlaces) {
+  expect_masked_values_to_count({256, 8, 16}, {});
+}
+
+TEST(Fusion, AttentionOverLeftPadding) { expect_padded_rows_to_see_every_key({256, 4, 16}, {}); }
 
 TEST(Fusion, AttentionOfRaggedSizes) {
   const Shape shape = {65, 9, 20};
@@ -82,6 +84,38 @@ TEST(Fusion, RepeatedSquaringCompilesInLinearTime) {
   EXPECT_EQ(expect_agreement(function, {tensor({-1.0F, 0.5F, 0.0F, 1.0F, -0.25F})}).kernels, 1);
 }
 
+TEST(Fusion, ALongChainIsCutIntoKernelsOfBoundedLength) {
+  const auto kernels = [](int length) {
+    const auto chain = [length](Tensors x) {
+      for (int step = 0; step < length; ++step) x[0] = sin(x[0]);
+      return x;
+    };
+    return expect_agreement(chain, {sample({64})}).kernels;
+  };
+  EXPECT_EQ(kernels(40), 1);
+  EXPECT_GE(kernels(300), 4);
+}
+
+TEST(Fusion, AChainOfShufflesIsExact) {
+  for (const int rounds : {5, 24}) {
+    const auto shuffle = [rounds](Tensors x) {
+      for (int round = 0; round < rounds; ++round) x[0] = transpose(reshape(x[0], {3, -1}));
+      return x;
+    };
+    expect_agreement(shuffle, {sample({3, 100'000})});
+  }
+}
+
+// LLVM rewrites these as calls of exp2, exp10 and ldexp, which the code does not name.
+TEST(Fusion, PowersOfConstants) {
+  const auto powers = [](Tensors x) {
+    return Tensors{pow(2.0, x[0]), pow(10.0, x[0]), pow(0.25, x[0]),
+                   pow(2.0, astype(x[1], x[0].dtype()))};
+  };
+  for (const DType dtype : {f32, f64})
+    expect_agreement(powers, {scalar(1.5, dtype), scalar(3, i32)});
+}
+
 TEST(Fusion, PrimeSizesAreSharedBetweenThreads) {
   expect_agreement([](Tensors x) { return Tensors{exp(x[0]) + x[0], max(x[0])}; },
                    {sample({100003})});
@@ -99,8 +133,8 @@ TEST(Fusion, ManyUpdatesAreOneLaunchInPlace) {
 
   // A dump also verifies the generated code, in which the launch calls kernels that come after it.
   const ScratchFolder folder;
-  jit(update,
-      Options{.dump_to = folder / "dump"})(Tensors(tensors.begin() + 4, tensors.begin() + 9));
+  jit(update, Options{.dump_to = folder / "dump"})
+      .compile(Tensors(tensors.begin() + 4, tensors.begin() + 9));
   EXPECT_FALSE(std::filesystem::is_empty(folder / "dump"));
 }
 
@@ -141,9 +175,8 @@ TEST(Fusion, EverySwitchKeepsTheResult) {
 TEST(Fusion, AutotuningKeepsTheResult) {
   const Tensors inputs = {sample({40, 300}), sample({300, 300})};
   const auto product = [](Tensors x) { return matmul(x[0], x[1]); };
-  const Tensor error = jit(product, Options{.opt = "autotune"})(inputs) -
-                       jit(product, Options{.runtime = "reference"})(inputs);
-  EXPECT_LT(max(abs(error)).item<float>(), 1e-4);
+  EXPECT_TRUE(agrees(jit(product, Options{.opt = "autotune"})(inputs),
+                     jit(product, Options{.runtime = "reference"})(inputs)));
 }
 
 TEST(Fusion, MatmulPrecisionRoundsTheOperands) {

@@ -63,17 +63,19 @@ TEST(GpuKernels, AttentionOfRaggedSizes) {
         {sample(shape), sample(shape), sample(shape), sample(shape)});
 }
 
-TEST(GpuKernels, AttentionSkipsMaskedTiles) {
-  // A NaN in the last value reaches the first query, as 0 * NaN, only if its tile is computed.
+TEST(GpuKernels, AttentionStopsAtTheDiagonal) {
   const Shape shape = {128, 8, 16};
-  const Tensor values = where(iota(shape, 0) == 127, NAN, sample(shape));
-  const auto first_is_nan = [&](const char* disable) {
-    const auto function = jit(causal_attention, Options{.runtime = "gpu-sim", .disable = disable});
-    return std::isnan(
-        function(Tensors{sample(shape), sample(shape), values}).to_vector<float>()[0]);
-  };
-  EXPECT_FALSE(first_is_nan(""));
-  EXPECT_TRUE(first_is_nan("causal"));
+  EXPECT_TRUE(has_a_causal_kernel([](Tensors x) { return Tensors{causal_attention(x)}; },
+                                  {sample(shape), sample(shape), sample(shape)},
+                                  {.runtime = "gpu-sim"}));
+}
+
+TEST(GpuKernels, AttentionKeepsNansAndInfinitiesAtMaskedPlaces) {
+  expect_masked_values_to_count({128, 8, 16}, {.runtime = "gpu-sim"});
+}
+
+TEST(GpuKernels, AttentionOverLeftPadding) {
+  expect_padded_rows_to_see_every_key({128, 4, 16}, {.runtime = "gpu-sim"});
 }
 
 TEST(GpuKernels, TheLibraryAddsABiasAndAResidual) {

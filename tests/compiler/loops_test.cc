@@ -115,7 +115,7 @@ TEST_P(Loops, CheckNansNamesTheOpTheLineAndTheIteration) {
   const auto function = jit([&](Tensor x) { return fori_loop(0, 9, step, x); },
                             Options{.runtime = GetParam(), .check_nans = true});
   EXPECT_EQ(function(full({3}, 20.0F)).data<float>()[0], 11);
-  EXPECT_THAT([&] { function(full({3}, 2.5F)); },
+  EXPECT_THAT([&] { return function(full({3}, 2.5F)); },
               ThrowsMessage<Error>(AllOf(HasSubstr("NaN from sqrt"),
                                          HasSubstr("loops_test.cc:" + std::to_string(line)),
                                          HasSubstr("iteration 3"))));

@@ -4,8 +4,12 @@
 #define WEFT_TESTS_COMPILER_PROGRAMS_H_
 
 #include <cmath>
+#include <limits>
 
 #include "compiler/agreement.h"
+#include "scratch_folder.h"
+
+#include "weft/runtime/file.h"
 
 namespace weft {
 
@@ -31,6 +35,46 @@ inline Tensor causal_attention(Tensors x) {
   const Shape square = {scores.dim(1), scores.dim(2)};
   const Tensor weights = softmax(where(iota(square, 0) >= iota(square, 1), scores, -INFINITY), -1);
   return einsum("hqk,khd->qhd", weights, x[2]);
+}
+
+// Skipping leaves no trace in the results, but the dump names each kernel that does it.
+inline bool has_a_causal_kernel(const Function& function, const Tensors& inputs, Options options) {
+  const ScratchFolder folder;
+  options.dump_to = folder / "dump";
+  jit(function, options).compile(inputs);
+  for (const auto& file : std::filesystem::recursive_directory_iterator(options.dump_to)) {
+    if (!file.path().string().ends_with("-schedule.txt")) continue;
+    return read_file(file.path()).value().find("_causal") != std::string::npos;
+  }
+  ADD_FAILURE() << "the dump has no schedule";
+  return false;
+}
+
+// A NaN or an infinity in the last value reaches every query, as its product with a weight of zero.
+inline void expect_masked_values_to_count(const Shape& shape, const Options& options) {
+  const Function attend = [](Tensors x) { return Tensors{causal_attention(x)}; };
+  const Tensor is_special = (iota(shape, 0) == shape[0] - 1) & (iota(shape, 2) == 0);
+  for (float special : {NAN, INFINITY}) {
+    const Tensors inputs = {sample(shape), sample(shape),
+                            where(is_special, special, sample(shape))};
+    EXPECT_TRUE(std::isnan(jit(attend, options)(inputs)[0].to_vector<float>()[0]));
+    expect_agreement(attend, inputs, options);
+  }
+}
+
+// The first queries see only padding, and so weigh all keys alike, those past the diagonal too.
+inline void expect_padded_rows_to_see_every_key(const Shape& shape, const Options& options) {
+  const auto attend = [](Tensors x) {
+    const Tensor scores = einsum("qhd,khd->hqk", x[0], x[1]) * 0.25;
+    const Shape square = {scores.dim(1), scores.dim(2)};
+    const Tensor is_seen = (iota(square, 0) >= iota(square, 1)) & (x[3] > 0);
+    const Tensor weights =
+        softmax(where(is_seen, scores, std::numeric_limits<float>::lowest()), -1);
+    return einsum("hqk,khd->qhd", weights, x[2]);
+  };
+  const Tensor is_token = astype(arange(shape[0]) >= 5, f32);
+  expect_agreement(with_gradients(attend),
+                   {sample(shape), sample(shape), sample(shape), is_token, sample(shape)}, options);
 }
 
 // The backward pass of the first comes long after its forward pass.

@@ -2,13 +2,13 @@
 
 #include "random/generator.h"
 
+#include "weft/ir/transform_ops.h"
+
 namespace weft::random_programs {
 
 using namespace ir;
 using namespace stablehlo;
 using ir::dtype_of;
-
-constexpr int kMaxDepth = 2;
 
 Values Generator::in_region(ValueRange arguments, llvm::function_ref<Values()> results) {
   const size_t outer = pool_.size();
@@ -58,6 +58,8 @@ void Generator::loop() {
         next.push_back(Expr(b_, now.back()) + (one_in(5) ? 2 : 1));
         return next;
       });
+  // The counter starts at -1 or more, and stops at 4 or less.
+  if (is_differentiating_) results[0].getDefiningOp()->setAttr(kMaxSteps, b_.getI64IntegerAttr(5));
   for (Value result : ValueRange(results).drop_back(one_in(4) ? 0 : 1)) offer(result, kTame);
 }
 

@@ -16,10 +16,6 @@ using ir::dtype_of;
 
 namespace {
 
-double epsilon_of(DType dtype) {
-  return dtype == f16 ? 0x1p-10 : dtype == bf16 ? 0x1p-7 : dtype == f32 ? 0x1p-23 : 0x1p-52;
-}
-
 struct MathFunction {
   const char* name;
   double bound;            // Of its finite values on tame operands, or on any if it is gentle.
@@ -53,52 +49,17 @@ constexpr MathFunction kMathFunctions[] = {
 
 }  // namespace
 
-Facts either(const Facts& x, const Facts& y) {
-  return {std::max(x.bound, y.bound), std::max(x.fraction_bits, y.fraction_bits),
-          std::max(x.error, y.error), x.infinite || y.infinite, x.loose_zero || y.loose_zero};
-}
-
-Facts sum_of(const Facts& x, const Facts& y) {
-  Facts sum = either(x, y);
-  sum.bound = x.bound + y.bound;
-  sum.error = x.error + y.error;
-  return sum;
-}
-
-Facts sum_of(const Facts& terms, int64_t count) {
-  Facts sum = terms;
-  sum.bound *= count;
-  sum.error *= count;
-  return sum;
-}
-
-Facts product_of(const Facts& x, const Facts& y) {
-  Facts product = either(x, y);
-  product.bound = x.bound * y.bound;
-  product.fraction_bits = x.fraction_bits + y.fraction_bits;
-  product.error = x.error * y.bound + y.error * x.bound + x.error * y.error;
-  return product;
-}
-
-// An exact result that a narrow type cannot hold is rounded alike by every runtime.
-Facts rounded(Facts facts, DType dtype, int64_t roundings) {
-  if (!is_float(dtype)) return {};
-  if (facts.error > 0 || !facts.sums_exactly()) {
-    facts.error += facts.bound * (roundings * epsilon_of(std::max(dtype, f32)) + epsilon_of(dtype));
-  }
-  if (dtype < f32) facts.bound *= 1 + epsilon_of(dtype);
-  facts.infinite |= dtype == f16 && facts.bound > 0x1p15;
-  return facts;
-}
-
 Generator::Generator(mlir::MLIRContext* context, uint64_t seed)
     : random_(seed), b_(mlir::UnknownLoc::get(context), context) {
-  // A few sizes and types for each program make its values fit together. Some programs are large
-  // enough to be split among threads.
-  const bool is_large = one_in(8);
-  max_elements_ = is_large ? 1 << 17 : 1 << 11;
+  scale_ = one_in(12) ? Scale::kLarge : one_in(20) ? Scale::kLong : Scale::kSmall;
+  max_elements_ = scale_ == Scale::kSmall ? 1 << 11 : scale_ == Scale::kLarge ? 1 << 17 : 5 << 16;
+  // A few sizes and types for each program make its values fit together.
   for (int i = 0; i < 3; ++i) sizes_.push_back(one_of({1, 2, 3, 4, 5, 7, 8, 15, 16, 17, 32, 33}));
-  if (is_large) sizes_.append({one_of({64, 100, 129}), one_of({256, 257, 700})});
+  if (scale_ == Scale::kLarge) sizes_.append({one_of({64, 100, 129}), one_of({256, 257, 700})});
+  if (scale_ == Scale::kLong) {
+    // Primes, a prime's double, and round numbers.
+    sizes_.append(2, one_of({1009, 4099, 10007, 65537, 100003, 2 * 32771, 100000, 1 << 16}));
+  }
   if (one_in(8)) sizes_.push_back(0);
   dtypes_ = {f32, f32, i32, kAllDTypes[below(std::size(kAllDTypes))]};
   if (one_in(3)) dtypes_[0] = dtypes_[1] = kAllDTypes[below(std::size(kAllDTypes))];
@@ -112,7 +73,10 @@ TestCase Generator::generate() && {
   b_.setInsertionPointToStart(main_.addEntryBlock());
   const Dims shape = random_shape(between(1, 3));
   offer(fresh(dtypes_[0], shape), kTame);
-  add_ops(between(2, 16));
+  if (scale_ == Scale::kLarge && one_in(4)) large_matmul();
+  if (scale_ == Scale::kLong && one_in(3)) shuffle();
+  if (scale_ == Scale::kLong && one_in(2)) long_sum();
+  add_ops(between(2, scale_ == Scale::kSmall ? 12 : 7));
   Values results;
   for (Value value : pool_) {
     if (value.use_empty() || one_in(10)) results.push_back(value);
@@ -222,7 +186,7 @@ Value Generator::pick_indices(DimsRef shape, int64_t limit, DType dtype) {
 Value Generator::fresh(DType dtype, DimsRef shape, std::optional<int64_t> index_limit) {
   if (!index_limit && !shape.empty() && dtype != boolean && one_in(10)) {
     const int64_t dim = below(shape.size());
-    return note(b_.iota(dtype, shape, dim), {.bound = 1.01 * shape[dim]});
+    return note(b_.iota(dtype, shape, dim), rounded({.bound = 1.0 * shape[dim]}, dtype));
   }
   const Array array = value_or_throw(Array::allocate({dtype, shape.vec()}));
   const int64_t count = array.type().element_count();
@@ -233,18 +197,20 @@ Value Generator::fresh(DType dtype, DimsRef shape, std::optional<int64_t> index_
     if (is_splat && i > 0) {
       reference::copy_element(array, i, array, 0);
     } else if (is_float(dtype)) {
-      const double special = one_of<double>({NAN, INFINITY, -INFINITY, -0.0, -0.0});
       const double plain = is_splat ? between(-1, 2) : between(-16, 16) / 2.0;
-      reference::store_real(array, i, is_special ? special : plain);
+      reference::store_real(
+          array, i, is_special ? one_of<double>({NAN, INFINITY, -INFINITY, -0.0, -0.0}) : plain);
     } else {
       const uint64_t special = one_of({top_bit, top_bit - 1, ~uint64_t{0}, random_()});
       const int64_t plain = index_limit ? between(-1, *index_limit + 1) : between(-3, 9);
       reference::store_bits(array, i, dtype == boolean ? below(2) : is_special ? special : plain);
     }
   }
-  if (is_splat || (count <= 64 && one_in(4))) return note(b_.constant(array), kTame);
+  Facts known = kTame;
+  known.infinite = has_special_values_;
+  if (is_splat || (count <= 64 && one_in(4))) return note(b_.constant(array), known);
   case_.arguments.push_back(array);
-  return note(main_.front().addArgument(b_.type(dtype, shape), b_.getLoc()), kTame);
+  return note(main_.front().addArgument(b_.type(dtype, shape), b_.getLoc()), known);
 }
 
 // Any shape from any other, by whichever views lead there.
@@ -358,7 +324,8 @@ void Generator::add_ops(int64_t count) {
       {&G::normalise, 5},   {&G::softmax, 2},     {&G::dot, 7},           {&G::convolution, 1},
       {&G::pool, 2},        {&G::unpool, 1},      {&G::sort, 1},          {&G::map, 1},
       {&G::random_bits, 1}, {&G::barrier, 1},     {&G::loop, 3},          {&G::scan, 3},
-      {&G::branch, 3}};
+      {&G::branch, 3},      {&G::masked, 2},      {&G::triangular, 1},    {&G::attention, 1},
+      {&G::shuffle, 1},     {&G::gradient, 5},    {&G::vmap, 3}};
   int total = 0;
   for (const auto& [production, weight] : kWeights) total += weight;
   while (count-- > 0) {

@@ -1,16 +1,12 @@
 // Writes a random program, one op or idiom at a time, from the values made so far.
-//
-// Runtimes may sum in any order, fuse multiplies with adds, and differ by ULPs in exp. A blanket
-// tolerance would be both blind and noisy, so the generator tracks Facts about each float instead.
-// Most floats stay on a grid so coarse that their arithmetic is exact, and must match bit for bit.
-// The rest carry a bound on their error, and never reach an op that could magnify it without limit,
-// such as a comparison.
 
 #ifndef WEFT_TESTS_RANDOM_GENERATOR_H_
 #define WEFT_TESTS_RANDOM_GENERATOR_H_
 
 #include <random>
 
+#include "llvm/Support/SaveAndRestore.h"
+#include "random/facts.h"
 #include "random/test_case.h"
 
 #include "weft/ir/expr.h"
@@ -24,27 +20,6 @@ using ir::Values;
 using mlir::Value;
 using mlir::ValueRange;
 
-// What holds for each element of a float tensor. Any element may be NaN.
-struct Facts {
-  double bound = 0;         // On the magnitude of the finite ones.
-  int fraction_bits = 0;    // If there is no error, they are multiples of 2^-fraction_bits.
-  double error = 0;         // On how far two runtimes may differ.
-  bool infinite = false;    // Some may be.
-  bool loose_zero = false;  // A zero may have either sign.
-
-  bool sums_exactly() const { return std::ldexp(bound, fraction_bits) < 0x1p24; }
-};
-
-// Those of arguments, and of whatever a loop carries.
-inline constexpr Facts kTame{.bound = 8, .fraction_bits = 1, .infinite = true};
-
-Facts either(const Facts& x, const Facts& y);
-Facts sum_of(const Facts& x, const Facts& y);
-Facts sum_of(const Facts& terms, int64_t count);
-Facts product_of(const Facts& x, const Facts& y);
-// After this many roundings to f32 or wider, and one to `dtype`.
-Facts rounded(Facts facts, DType dtype, int64_t roundings = 1);
-
 class Generator {
  public:
   Generator(mlir::MLIRContext* context, uint64_t seed);
@@ -52,6 +27,9 @@ class Generator {
 
  private:
   enum Need { kAnything, kExact };
+  // Large programs reach threads and blocks. Long ones have one dimension of many thousands.
+  enum class Scale { kSmall, kLarge, kLong };
+  static constexpr int kMaxDepth = 2;  // Of regions.
 
   // Chance. The standard distributions are avoided, since they differ between libraries.
   int64_t below(int64_t limit) { return random_() % limit; }
@@ -65,6 +43,7 @@ class Generator {
   Dims random_shape(int64_t rank);
   Dims random_permutation(int64_t rank);
   Dims random_subset(int64_t rank);
+  Dims random_factors(int64_t count);
   DType random_dtype(ir::Kinds kinds);
   Combiner random_combiner(DType dtype);
   bool is_affordable(DimsRef shape) const;
@@ -76,6 +55,7 @@ class Generator {
   Value pick(ir::Kinds kinds = ir::kAnyKind, Need need = kAnything);
   Value pick(DType dtype, DimsRef shape, Need need = kAnything);
   Value pick_like(Value like, Need need = kAnything);
+  Value pick_factor(DType dtype, DimsRef shape);
   Value pick_indices(DimsRef shape, int64_t limit, DType dtype);
   Value fresh(DType dtype, DimsRef shape, std::optional<int64_t> index_limit = {});
   Value fit(Value x, DimsRef shape);
@@ -95,12 +75,23 @@ class Generator {
   void dynamic_slice(), dynamic_update(), gather(), scatter();
   void reduce(), arg_reduce(), normalise(), softmax(), dot(), convolution(), pool(), unpool();
   void sort(), map(), random_bits(), barrier(), loop(), scan(), branch();
+  void masked(), triangular(), attention(), gradient(), vmap();
+  void large_matmul(), long_sum(), shuffle();
 
   Value combined(Combiner combiner, Value x, Value y);
   Value reduced(Value x, DimsRef dimensions);
   Value updated(Value x);
+  Value matmul(Value x, Value y, bool y_transposed, DType dtype);
+  Value multiplied(Value x, Value y, bool y_transposed = false);
+  Value softmax_of(Value x, int64_t dim);
+  Dims masked_shape();
+  Value causal_mask(DimsRef shape), padding_mask(DimsRef shape), random_mask(DimsRef shape);
+  Value watch(Value x);
+  // Offers the gradients, if their errors can be bounded.
+  bool pull_back(Value output, ValueRange watched);
   Values start_indices(DimsRef shape);
   ir::Window random_window(DimsRef shape, bool dilates);
+  ir::Window running_window(DimsRef shape, int64_t dim);
   stablehlo::GatherDimensionNumbersAttr random_slices(DimsRef operand, Value& indices, Dims& sizes);
   Values initial_carries();
   Values next_carries(ValueRange carries);
@@ -113,8 +104,10 @@ class Generator {
   mlir::func::FuncOp main_;
   Dims sizes_;
   llvm::SmallVector<DType> dtypes_;
+  Scale scale_;
   int64_t max_elements_;
   bool has_special_values_;
+  bool is_differentiating_ = false;
   int depth_ = 0;
   Values pool_;
   llvm::DenseMap<Value, Facts> facts_;

@@ -1,6 +1,7 @@
 // Runs random programs in every way that weft can, and compares the results with the reference's.
 // A failure is shrunk and saved, ready for `weft run --check`.
 
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -12,9 +13,9 @@
 #include "absl/strings/str_split.h"
 #include "random/test_case.h"
 
+#include "weft/backends/backend.h"
 #include "weft/backends/check.h"
 #include "weft/backends/compile.h"
-#include "weft/backends/reference/reference.h"
 #include "weft/ir/context.h"
 #include "weft/ir/sharding_ops.h"
 #include "weft/passes/passes.h"
@@ -22,6 +23,7 @@
 #include "weft/runtime/flags.h"
 #include "weft/runtime/safetensors.h"
 #include "weft/runtime/status.h"
+#include "weft/runtime/thread_pool.h"
 
 namespace weft::random_programs {
 namespace {
@@ -62,7 +64,7 @@ absl::Status check(const TestCase& test, std::span<const Array> wanted, const Op
   WEFT_ASSIGN_OR_RETURN(ir::OwningModule module, ir::parse_program(test.main().getContext(),
                                                                    ir::to_text(test.module.get())));
   if (options.runtime == "reference") {
-    WEFT_RETURN_IF_ERROR(run_passes(*module, {{"expand"}}, options));
+    WEFT_RETURN_IF_ERROR(run_passes(*module, {{"differentiate", "batch", "expand"}}, options));
   }
   if (options.devices > 1) shard_arguments(*ir::main_function(*module), options.devices);
   WEFT_ASSIGN_OR_RETURN(const auto executable, compile(*module, options));
@@ -82,51 +84,45 @@ absl::Status check(const TestCase& test, std::span<const Array> wanted, const Op
   return absl::OkStatus();
 }
 
-// The first of `settings` that fails. They run in a child process, which a crash or a hang may end.
-// This process starts no threads, so that it can be forked.
-std::optional<size_t> first_failure(const TestCase& test, std::span<const Options> settings,
-                                    bool explains) {
+// Ends the process if it takes too long.
+absl::Status check_all(const TestCase& test, std::span<const Options> settings) {
   constexpr unsigned kTimeLimit = 60;
+  alarm(kTimeLimit);
+  WEFT_ASSIGN_OR_RETURN(const std::vector<Array> wanted, expected_results(test));
+  for (const Options& options : settings) WEFT_RETURN_IF_ERROR(check(test, wanted, options));
+  return absl::OkStatus();
+}
+
+// Runs `work` in a child process, which a crash or a hang may end.
+bool succeeds(llvm::function_ref<absl::Status()> work, bool explains = false) {
   std::cout.flush();
   const pid_t child = fork();
   if (child < 0) throw Error(absl::StrCat("cannot fork: ", std::strerror(errno)));
   if (child == 0) {
-    alarm(kTimeLimit);
     if (!explains) close(STDERR_FILENO);
-    std::vector<Array> arguments = test.arguments;
-    const auto wanted = value_or_throw(reference::compile(test.module.get()))->call(arguments);
-    for (const Options& options : settings) {
-      const absl::Status status = wanted.ok() ? check(test, *wanted, options) : wanted.status();
-      if (status.ok()) continue;
-      std::cerr << "  " << status.message() << '\n';
-      _exit(1);
-    }
-    _exit(0);
+    const absl::Status status = work();
+    if (!status.ok()) std::cerr << "  " << status.message() << '\n';
+    _exit(!status.ok());
   }
   int status = 0;
   waitpid(child, &status, 0);
-  if (status == 0) return std::nullopt;
   if (explains && WIFSIGNALED(status)) std::cerr << "  " << strsignal(WTERMSIG(status)) << '\n';
-  for (size_t i = 0; i + 1 < settings.size(); ++i) {
-    if (first_failure(test, settings.subspan(i, 1), explains)) return i;
-  }
-  return settings.size() - 1;
+  return status == 0;
 }
 
-// Compiling is what takes the time, so a program meets each runtime and fusion setting, and
-// successive programs take the thread counts and guard pages in turn. WEFT_FLAGS sets the rest.
+// Compiling is what takes the time, and the runtimes share their kernels. So a program meets each
+// runtime once, and successive programs take fusion, thread counts and guard pages in turn.
+// WEFT_FLAGS sets the rest.
 std::vector<Options> settings_for(uint64_t seed, const std::set<std::string>& only) {
   std::vector<Options> settings{{.runtime = "reference"}};
   for (const std::string& runtime : backend_names()) {
     if (runtime == "reference" || (runtime == "gpu" && !only.contains("gpu"))) continue;
-    for (bool fusion : {true, false}) {
-      Options& options = settings.emplace_back(value_or_throw(options_from_environment()));
-      options.runtime = runtime;
-      options.fusion = fusion;
-      options.threads = 1 + seed % 3;
-      options.guard_buffers = seed % 2 == fusion;
-      options.cache = false;
-    }
+    Options& options = settings.emplace_back(value_or_throw(options_from_environment()));
+    options.runtime = runtime;
+    options.fusion = seed % 4 != 0;
+    options.threads = 1 + seed % 3;
+    options.guard_buffers = seed % 5 < 2;
+    options.cache = false;
     ++seed;
   }
   std::erase_if(settings, [&](const Options& options) {
@@ -142,6 +138,37 @@ absl::Status save(const TestCase& test, const std::string& stem) {
     inputs.arrays[absl::StrCat("arg", i)] = array;
   WEFT_RETURN_IF_ERROR(write_safetensors(stem + ".safetensors", inputs));
   return write_file(stem + ".mlir", ir::to_text(test.module.get()));
+}
+
+// Shrinks and saves a program that has failed.
+void report(int64_t seed, std::span<const Options> settings, const std::string& folder) {
+  const auto context = ir::make_context();
+  TestCase test = generate(context.get(), seed);
+  if (const absl::Status valid = ir::verify(*test.module); !valid.ok()) {
+    throw Error(absl::StrCat("seed ", seed, " makes an invalid program: ", valid.message()));
+  }
+  const auto fails = [](const TestCase& test, const Options& options, bool explains = false) {
+    return !succeeds([&] { return check_all(test, {&options, 1}); }, explains);
+  };
+  const auto culprit = llvm::find_if(settings, [&](const Options& o) { return fails(test, o); });
+  if (culprit == settings.end()) {
+    std::cout << "seed " << seed << " failed after other programs, but not by itself\n";
+    return;
+  }
+  test = shrink(std::move(test), [&](const TestCase& smaller) { return fails(smaller, *culprit); });
+  const std::string stem = absl::StrCat(folder, "/", seed);
+  throw_if_error(save(test, stem));
+  std::cout << "seed " << seed << ": weft run " << stem << ".mlir --inputs=" << stem
+            << ".safetensors " << describe_setting(*culprit) << '\n';
+  fails(test, *culprit, /*explains=*/true);
+}
+
+// Child processes write to it too.
+int64_t& shared_counter(int64_t start) {
+  void* memory =
+      mmap(nullptr, sizeof start, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) throw Error(absl::StrCat("cannot map memory: ", std::strerror(errno)));
+  return *new (memory) int64_t(start);
 }
 
 int run(std::span<const std::string> words) {
@@ -160,30 +187,26 @@ int run(std::span<const std::string> words) {
   }
   const std::set<std::string> only = absl::StrSplit(runtime, ',', absl::SkipEmpty());
   for (const std::string& name : only) value_or_throw(find_backend(name));
-  int64_t failures = 0, done = 0;
-  for (; done < count && failures < max_failures; ++done) {
-    const int64_t seed = first_seed + done;
-    const auto context = ir::make_context();
-    TestCase test = generate(context.get(), seed);
-    if (const absl::Status valid = ir::verify(*test.module); !valid.ok()) {
-      throw Error(absl::StrCat("seed ", seed, " makes an invalid program: ", valid.message()));
+  // One child runs programs until one fails, since a new one spends long paging LLVM in.
+  int64_t& seed = shared_counter(first_seed);
+  const auto run_the_rest = [&] {
+    const int cores = available_cores();
+    for (; seed < first_seed + count; ++seed) {
+      // Each thread that compiles sets up a code generator of its own.
+      limit_cores(seed % 7 == 0 ? cores : 1);
+      const auto context = ir::make_context();
+      const TestCase test = generate(context.get(), seed);
+      if (save_all) WEFT_RETURN_IF_ERROR(save(test, absl::StrCat(folder, "/", seed)));
+      WEFT_RETURN_IF_ERROR(check_all(test, settings_for(seed, only)));
     }
-    const std::string stem = absl::StrCat(folder, "/", seed);
-    if (save_all) throw_if_error(save(test, stem));
-    const std::vector<Options> settings = settings_for(seed, only);
-    const std::optional<size_t> failed = first_failure(test, settings, /*explains=*/false);
-    if (!failed) continue;
+    return absl::OkStatus();
+  };
+  int64_t failures = 0;
+  for (; failures < max_failures && !succeeds(run_the_rest, /*explains=*/true); ++seed) {
     ++failures;
-    const std::span culprit(&settings[*failed], 1);
-    test = shrink(std::move(test), [&](const TestCase& smaller) {
-      return first_failure(smaller, culprit, /*explains=*/false).has_value();
-    });
-    throw_if_error(save(test, stem));
-    std::cout << "seed " << seed << ": weft run " << stem << ".mlir --inputs=" << stem
-              << ".safetensors " << describe_setting(culprit[0]) << '\n';
-    first_failure(test, culprit, /*explains=*/true);
+    report(seed, settings_for(seed, only), folder);
   }
-  std::cout << failures << " of " << done << " programs failed\n";
+  std::cout << failures << " of " << seed - first_seed << " programs failed\n";
   return failures > 0;
 }
 

@@ -5,8 +5,8 @@
 #include "mlir/IR/Iterators.h"
 #include "random/test_case.h"
 
-#include "weft/backends/reference/reference.h"
 #include "weft/ir/builder.h"
+#include "weft/ir/transform_ops.h"
 #include "weft/runtime/status.h"
 
 namespace weft::random_programs {
@@ -36,7 +36,8 @@ void update_type(const TestCase& test) {
 
 void remove_unused(TestCase& test) {
   test.main().walk<mlir::WalkOrder::PostOrder, mlir::ReverseIterator>([&](Operation* op) {
-    if (!mlir::isOpTriviallyDead(op)) return;
+    const bool is_unused_watch = llvm::isa<ir::WatchOp>(op) && op->use_empty();
+    if (!is_unused_watch && !mlir::isOpTriviallyDead(op)) return;
     op->walk([&](Operation* inner) {
       for (Value result : inner->getResults()) test.tolerances.erase(result);
     });
@@ -63,8 +64,7 @@ Array elements_of(const TestCase& test, Value value) {
   TestCase probe = copy_of(test, mapping);
   return_only(probe, mapping.lookup(value));
   remove_unused(probe);
-  return value_or_throw(
-      value_or_throw(reference::compile(*probe.module))->call(probe.arguments))[0];
+  return value_or_throw(expected_results(probe))[0];
 }
 
 void cut_above(TestCase& test, Value value) {
@@ -90,6 +90,7 @@ ir::Values editable_values(const TestCase& test, bool nested_too) {
   ir::Values values;
   test.main().walk<mlir::WalkOrder::PreOrder>([&](Operation* op) {
     if (!nested_too && op->getParentOp() != test.main()) return;
+    if (llvm::isa<ir::WatchOp>(op)) return;  // A pullback takes nothing else in its place.
     for (Value result : op->getResults()) {
       if (test.tolerances.contains(result)) values.push_back(result);
     }

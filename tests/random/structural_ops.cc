@@ -257,13 +257,8 @@ void Generator::softmax() {
   value = tame(convert(value, std::max(dtype_of(value), f32)));
   const DimsRef shape = shape_of(value);
   const int64_t dim = one_in(4) ? below(shape.size()) : shape.size() - 1;
-  const auto along_rows = [&](Expr x, Combiner combiner) {
-    const Value total = b_.reduce(x, dim, combiner);
-    return x.with(b_.broadcast_in_dim(total, shape, other_dims(shape.size(), dim)));
-  };
-  const Expr x(b_, value), e = exp(x - along_rows(x, Combiner::kMax));
   const Facts known{.bound = 1, .error = 4 * std::expm1(2 * facts(value).error) + 1e-300};
-  offer(e / along_rows(e, Combiner::kAdd), rounded(known, x.dtype(), 64 + shape[dim]));
+  offer(softmax_of(value, dim), rounded(known, dtype_of(value), 64 + shape[dim]));
 }
 
 void Generator::dot() {
@@ -306,6 +301,14 @@ Window Generator::random_window(DimsRef shape, bool dilates) {
   return window;
 }
 
+// As JAX writes a cumulative sum, from either end.
+Window Generator::running_window(DimsRef shape, int64_t dim) {
+  Window window = Window{.sizes = Dims(shape.size(), 1)}.with_defaults();
+  window.sizes[dim] = shape[dim];
+  (one_in(3) ? window.high : window.low)[dim] = shape[dim] - 1;
+  return window;
+}
+
 void Generator::convolution() {
   const int64_t n = between(0, 2), groups = one_of({1, 1, 2, 3}), depth = between(1, 3);
   const int64_t feature_groups = one_in(2) ? groups : 1, batch_groups = groups / feature_groups;
@@ -333,17 +336,12 @@ void Generator::convolution() {
 
 void Generator::pool() {
   Value x = pick();
-  const int64_t rank = rank_of(x);
-  Window window = random_window(shape_of(x), /*dilates=*/true);
-  if (rank > 0 && element_count(x) > 0 && one_in(2)) {  // A running total.
-    const int64_t dim = below(rank);
-    window = Window{.sizes = Dims(rank, 1)}.with_defaults();
-    window.sizes[dim] = shape_of(x)[dim];
-    (one_in(3) ? window.high : window.low)[dim] = window.sizes[dim] - 1;
-  }
+  const bool is_running = rank_of(x) > 0 && element_count(x) > 0 && one_in(2);
+  const Window window = is_running ? running_window(shape_of(x), below(rank_of(x)))
+                                   : random_window(shape_of(x), /*dilates=*/true);
   const Dims shape = *window_counts(shape_of(x), window);
   const int64_t count = product(window.sizes);
-  if (!is_affordable(shape) || product(shape) * count > 1 << 19) return;
+  if (!is_affordable(shape) || (!is_running && product(shape) * count > 1 << 19)) return;
   const Combiner combiner = random_combiner(dtype_of(x));
   x = summable(x, count);
   Facts known = facts(x);

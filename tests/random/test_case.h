@@ -22,6 +22,8 @@ struct TestCase {
 // One seed gives one case, on any machine.
 TestCase generate(mlir::MLIRContext* context, uint64_t seed);
 
+absl::StatusOr<std::vector<Array>> expected_results(const TestCase& test);
+
 // A case that still fails, with as few ops as could be found.
 TestCase shrink(TestCase failing, llvm::function_ref<bool(const TestCase&)> fails);
 
