@@ -38,12 +38,18 @@ Tensors pull_back(const Tensors& outputs, const Tensors& watched, const Tensors&
   return derivative<ir::PullbackOp>(subrange(outputs, 0, seeds.size()), watched, seeds, watched);
 }
 
-// Cotangents for the first of `outputs`.
-Tensors checked_seeds(const AnyTree& given, const Tensors& outputs) {
+// Cotangents for the first of `outputs`, which are the leaves of `result`.
+Tensors checked_seeds(const AnyTree& given, const AnyTree& result, const Tensors& outputs) {
   const AnyTree cotangent = resolve_weak_leaves(given, outputs);
   const Tensors seeds = checked_leaves(cotangent, "the cotangent");
   if (seeds.size() > outputs.size()) fail("the cotangent has more leaves than the result");
+  const std::vector<std::string> names = given.flatten(/*with_names=*/true).names,
+                                 wanted = result.flatten(/*with_names=*/true).names;
   for (size_t i = 0; i < seeds.size(); ++i) {
+    // Beside an auxiliary tree, the result is the first of a pair.
+    if (wanted[i] != names[i] && wanted[i] != (names[i].empty() ? "0" : "0." + names[i])) {
+      fail("the cotangent has '", names[i], "' where the result has '", wanted[i], "'");
+    }
     if (type_of(seeds[i]) == type_of(outputs[i])) continue;
     fail(describe_leaf(cotangent, i, "the cotangent"), " is ", type_string(seeds[i]),
          ", but the result is ", type_string(outputs[i]));
@@ -62,7 +68,8 @@ struct Recording {
     return run_transform([&] {
       const Tensors inputs = graph ? watch_all(primals) : watched;
       const Tensors outputs = graph ? graph->inline_call(inputs) : result.leaves();
-      return primals.with_leaves(pull_back(outputs, inputs, checked_seeds(cotangent, outputs)));
+      return primals.with_leaves(
+          pull_back(outputs, inputs, checked_seeds(cotangent, result, outputs)));
     });
   }
 };

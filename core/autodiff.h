@@ -35,13 +35,22 @@ Tensor jacobian(const std::function<Tensor(Tensor)>& function, const Tensor& x, 
 
 template <typename F>
 auto jacobian_of(F function, Mode mode, SourceLocation where) {
-  return [function = std::move(function), mode, where](const auto& x, const auto&... rest) {
-    return jacobian([&](Tensor at) { return function(std::move(at), rest...); }, Tensor(x), mode,
-                    where);
-  };
+  return Transformed([function = std::move(function), mode, where]<typename X, typename... Rest>(
+                         const X& x, const Rest&... rest) {
+    constexpr bool kSuits =
+        std::is_same_v<TreeOf<X>, Tensor> && Gives<F, Tensor, Tensor, const Rest&...>;
+    static_assert(kSuits,
+                  "jacobian, hessian: the function must take these arguments, of which the first "
+                  "is a Tensor, and return a Tensor");
+    if constexpr (kSuits) {
+      return jacobian([&](Tensor at) { return function(std::move(at), rest...); }, Tensor(x), mode,
+                      where);
+    }
+  });
 }
 
-// Calls `function` with `args`, of which those at kChosen are replaced by `chosen`.
+// Calls `function` with `args`, of which those at kChosen are replaced by `chosen`. The result is
+// void if it cannot take them.
 template <int... kChosen, typename F, typename Chosen, typename... Args>
 auto call_replacing(const F& function, Chosen chosen, const Args&... args) {
   auto pick = [&]<int kPosition>(const auto& argument) -> decltype(auto) {
@@ -60,15 +69,17 @@ auto call_replacing(const F& function, Chosen chosen, const Args&... args) {
       return argument;
     }
   };
+  auto call = [&]<typename... Picked>(Picked&&... picked) {
+    if constexpr (Takes<F, Picked...>) return function(std::forward<Picked>(picked)...);
+  };
   return [&]<int... kAll>(std::integer_sequence<int, kAll...>) {
-    return function(pick.template operator()<kAll>(args)...);
+    return call(pick.template operator()<kAll>(args)...);
   }(std::make_integer_sequence<int, sizeof...(Args)>());
 }
 
 // The arguments at kChosen, as a tuple of trees.
 template <int... kChosen, typename... Args>
 auto choose(const Args&... args) {
-  static_assert(((kChosen >= 0 && kChosen < sizeof...(Args)) && ...), "no such argument");
   return std::tuple<TreeOf<std::tuple_element_t<kChosen, std::tuple<const Args&...>>>...>(
       std::get<kChosen>(std::tie(args...))...);
 }
@@ -83,11 +94,13 @@ auto unwrap_single(std::tuple<Trees...> trees) {
 }
 
 template <typename Cotangent, typename Primals>
-auto typed_pullback(TreeFunction pullback) {
-  return [pullback = std::move(pullback)](Cotangent cotangent) {
-    return pullback(AnyTree::of(std::move(cotangent))).template take<Primals>();
-  };
-}
+struct Pullback {
+  [[nodiscard]] Primals operator()(Cotangent cotangent) const {
+    return untyped(AnyTree::of(std::move(cotangent))).template take<Primals>();
+  }
+
+  TreeFunction untyped;
+};
 
 template <typename Primals, typename F>
 TreeFunction on_tuple(const F& function) {
@@ -97,7 +110,53 @@ TreeFunction on_tuple(const F& function) {
 }
 
 template <typename F, typename... Args>
-using ResultOf = std::decay_t<std::invoke_result_t<const F&, TreeOf<Args>...>>;
+using ResultOf = CallResult<F, TreeOf<Args>...>;
+
+// The result of value_and_grad or, without kWithValue, of grad.
+template <bool kWithValue, int... kChosen, typename F, typename... Args>
+auto gradient_at(const F& function, SourceLocation where, const Args&... args) {
+  using Chosen = decltype(choose<kChosen...>(args...));
+  auto of_chosen = [&](Chosen chosen) {
+    return call_replacing<kChosen...>(function, std::move(chosen), args...);
+  };
+  using Result = CallResult<decltype(of_chosen), Chosen>;
+  constexpr bool kSuits =
+      std::is_same_v<Result, Tensor> || (kWithValue ? std::is_class_v<Result> : IsTuple<Result>);
+  static_assert(
+      kSuits,
+      "grad: the function must take these arguments, and return a Tensor or "
+      "std::pair(Tensor, auxiliary tree). A number to differentiate by arrives as a Tensor");
+  if constexpr (kSuits) {
+    std::pair<AnyTree, AnyTree> both = value_and_grad(
+        [&](AnyTree chosen) { return AnyTree::of(of_chosen(std::move(chosen).take<Chosen>())); },
+        AnyTree::of(choose<kChosen...>(args...)), where);
+    Result value = std::move(both.first).take<Result>();
+    auto gradient = unwrap_single(std::move(both.second).take<Chosen>());
+    if constexpr (kWithValue) {
+      return std::pair(std::move(value), std::move(gradient));
+    } else if constexpr (std::is_same_v<Result, Tensor>) {
+      return gradient;
+    } else {
+      return std::pair(std::move(gradient), std::get<1>(std::move(value)));
+    }
+  }
+}
+
+template <bool kWithValue, int... kChosen, typename F>
+auto gradient_of(F function, SourceLocation where) {
+  return Transformed([function = std::move(function), where](const auto&... args) {
+    constexpr bool kSuits = ((kChosen >= 0 && kChosen < int{sizeof...(args)}) && ...);
+    static_assert(kSuits, "grad: the call lacks an argument to differentiate by");
+    if constexpr (kSuits) return gradient_at<kWithValue, kChosen...>(function, where, args...);
+  });
+}
+
+template <typename F, typename... Trees>
+concept GivesAPullback =
+    GivesAPair<F, Trees...> && requires(const CallResult<F, Trees...>& both,
+                                        std::decay_t<decltype(std::get<0>(both))> result) {
+      std::tuple<Trees...>(std::get<1>(both)(std::move(result)));
+    };
 
 }  // namespace detail
 
@@ -106,72 +165,66 @@ using ResultOf = std::decay_t<std::invoke_result_t<const F&, TreeOf<Args>...>>;
 // chooses others, and gives a tuple of gradients. The remaining arguments may have any type.
 template <int kFirst = 0, int... kMore, typename F>
 auto value_and_grad(F function, SourceLocation where = SourceLocation::current()) {
-  return [function = std::move(function), where](const auto&... args) {
-    using Chosen = decltype(detail::choose<kFirst, kMore...>(args...));
-    auto of_chosen = [&](Chosen chosen) {
-      return detail::call_replacing<kFirst, kMore...>(function, std::move(chosen), args...);
-    };
-    using Result = std::invoke_result_t<decltype(of_chosen), Chosen>;
-    auto [value, gradient] = detail::value_and_grad(
-        [&](detail::AnyTree chosen) {
-          return detail::AnyTree::of(of_chosen(std::move(chosen).take<Chosen>()));
-        },
-        detail::AnyTree::of(detail::choose<kFirst, kMore...>(args...)), where);
-    return std::pair(std::move(value).template take<Result>(),
-                     detail::unwrap_single(std::move(gradient).template take<Chosen>()));
-  };
+  return detail::gradient_of</*kWithValue=*/true, kFirst, kMore...>(std::move(function), where);
 }
 
 // The same without the value: it returns the gradient, or {gradient, auxiliary tree}.
 template <int kFirst = 0, int... kMore, typename F>
 auto grad(F function, SourceLocation where = SourceLocation::current()) {
-  return
-      [both = value_and_grad<kFirst, kMore...>(std::move(function), where)](const auto&... args) {
-        auto [value, gradient] = both(args...);
-        if constexpr (std::is_same_v<decltype(value), Tensor>) {
-          return std::move(gradient);
-        } else {
-          return std::pair(std::move(gradient), std::get<1>(std::move(value)));
-        }
-      };
+  return detail::gradient_of</*kWithValue=*/false, kFirst, kMore...>(std::move(function), where);
 }
 
 // {function(primals...), pullback}. The pullback maps a cotangent of the result to a tuple with
 // one for each primal, and may be called any number of times.
 template <typename F, typename... Args>
-auto vjp(const F& function, const Args&... primals) {
-  using Primals = std::tuple<detail::TreeOf<Args>...>;
-  using Result = detail::ResultOf<F, Args...>;
-  auto [value, pullback] =
-      detail::vjp(detail::on_tuple<Primals>(function), detail::AnyTree::of(Primals(primals...)));
-  return std::pair(std::move(value).template take<Result>(),
-                   detail::typed_pullback<Result, Primals>(std::move(pullback)));
+[[nodiscard]] auto vjp(const F& function, const Args&... primals) {
+  constexpr bool kSuits = detail::Takes<F, detail::TreeOf<Args>...>;
+  static_assert(kSuits, "vjp: the function must take the primals, and return a tree");
+  if constexpr (kSuits) {
+    using Primals = std::tuple<detail::TreeOf<Args>...>;
+    using Result = detail::ResultOf<F, Args...>;
+    auto [value, pullback] =
+        detail::vjp(detail::on_tuple<Primals>(function), detail::AnyTree::of(Primals(primals...)));
+    return std::pair(std::move(value).template take<Result>(),
+                     detail::Pullback<Result, Primals>{std::move(pullback)});
+  }
 }
 
 // For a function that returns {result, auxiliary tree}: {result, pullback, auxiliary tree}.
 template <typename F, typename... Args>
-auto vjp_with_aux(const F& function, const Args&... primals) {
-  using Primals = std::tuple<detail::TreeOf<Args>...>;
-  auto [value, pullback] =
-      detail::vjp(detail::on_tuple<Primals>(function), detail::AnyTree::of(Primals(primals...)));
-  auto [result, aux] = std::move(value).template take<detail::ResultOf<F, Args...>>();
-  return std::tuple(std::move(result),
-                    detail::typed_pullback<decltype(result), Primals>(std::move(pullback)),
-                    std::move(aux));
+[[nodiscard]] auto vjp_with_aux(const F& function, const Args&... primals) {
+  constexpr bool kSuits = detail::GivesAPair<F, detail::TreeOf<Args>...>;
+  static_assert(kSuits,
+                "vjp_with_aux: the function must take the primals, and return std::pair(result, "
+                "auxiliary tree)");
+  if constexpr (kSuits) {
+    using Primals = std::tuple<detail::TreeOf<Args>...>;
+    auto [value, pullback] =
+        detail::vjp(detail::on_tuple<Primals>(function), detail::AnyTree::of(Primals(primals...)));
+    auto [result, aux] = std::move(value).template take<detail::ResultOf<F, Args...>>();
+    return std::tuple(std::move(result),
+                      detail::Pullback<decltype(result), Primals>{std::move(pullback)},
+                      std::move(aux));
+  }
 }
 
 // {function(primal), its derivative in the direction `tangent`}, by forward mode.
 template <typename F, typename Primal>
-auto jvp(const F& function, const Primal& primal, const detail::TreeOf<Primal>& tangent,
-         SourceLocation where = SourceLocation::current()) {
+[[nodiscard]] auto jvp(const F& function, const Primal& primal,
+                       const detail::TreeOf<Primal>& tangent,
+                       SourceLocation where = SourceLocation::current()) {
   using detail::AnyTree;
   using Tree = detail::TreeOf<Primal>;
-  using Result = detail::ResultOf<F, Primal>;
-  auto [value, derivative] =
-      detail::jvp([&](AnyTree at) { return AnyTree::of(function(std::move(at).take<Tree>())); },
-                  AnyTree::of(Tree(primal)), AnyTree::of(tangent), where);
-  return std::pair(std::move(value).template take<Result>(),
-                   std::move(derivative).template take<Result>());
+  constexpr bool kSuits = detail::Takes<F, Tree>;
+  static_assert(kSuits, "jvp: the function must take the primal alone, and return a tree");
+  if constexpr (kSuits) {
+    using Result = detail::ResultOf<F, Primal>;
+    auto [value, derivative] =
+        detail::jvp([&](AnyTree at) { return AnyTree::of(function(std::move(at).take<Tree>())); },
+                    AnyTree::of(Tree(primal)), AnyTree::of(tangent), where);
+    return std::pair(std::move(value).template take<Result>(),
+                     std::move(derivative).template take<Result>());
+  }
 }
 
 // The derivative of a function from a tensor x to a tensor y, with y's axes and then x's. Further
@@ -194,29 +247,42 @@ auto hessian(F function, SourceLocation where = SourceLocation::current()) {
 // pullback maps a cotangent of the result to one for the only argument, or to a tuple of them.
 template <typename F>
 auto custom_vjp(F function, SourceLocation where = SourceLocation::current()) {
-  return [function = std::move(function), where]<typename... Args>(const Args&... args) {
-    using detail::AnyTree;
-    using Primals = std::tuple<detail::TreeOf<Args>...>;
-    using Result = std::decay_t<std::tuple_element_t<0, detail::ResultOf<F, Args...>>>;
-    auto forward = [&](AnyTree primals) {
-      auto both = std::apply(function, std::move(primals).take<Primals>());
-      detail::TreeFunction pullback = [rule = std::get<1>(both)](AnyTree cotangent) {
-        return AnyTree::of(Primals(rule(std::move(cotangent).take<Result>())));
-      };
-      return std::pair(AnyTree::of<Result>(std::get<0>(both)), std::move(pullback));
-    };
-    return detail::custom_vjp(forward, AnyTree::of(Primals(args...)), where)
-        .template take<Result>();
-  };
+  return detail::Transformed(
+      [function = std::move(function), where]<typename... Args>(const Args&... args) {
+        constexpr bool kSuits = detail::GivesAPullback<F, detail::TreeOf<Args>...>;
+        static_assert(
+            kSuits,
+            "custom_vjp: the function must take these arguments, and return std::pair(result, "
+            "pullback). The pullback maps the result's cotangent to one for each argument");
+        if constexpr (kSuits) {
+          using detail::AnyTree;
+          using Primals = std::tuple<detail::TreeOf<Args>...>;
+          using Result = std::decay_t<std::tuple_element_t<0, detail::ResultOf<F, Args...>>>;
+          auto forward = [&](AnyTree primals) {
+            auto both = std::apply(function, std::move(primals).take<Primals>());
+            detail::TreeFunction pullback = [rule = std::get<1>(both)](AnyTree cotangent) {
+              return AnyTree::of(Primals(rule(std::move(cotangent).take<Result>())));
+            };
+            return std::pair(AnyTree::of<Result>(std::get<0>(both)), std::move(pullback));
+          };
+          return detail::custom_vjp(forward, AnyTree::of(Primals(args...)), where)
+              .template take<Result>();
+        }
+      });
 }
 
 // The same function, whose gradient runs it again instead of keeping the values inside it.
 template <typename F>
 auto checkpoint(F function, SourceLocation where = SourceLocation::current()) {
-  return [function = std::move(function), where](const auto&... args) {
-    return detail::checkpoint([&] { return detail::AnyTree::of(function(args...)); }, where)
-        .template take<std::decay_t<decltype(function(args...))>>();
-  };
+  return detail::Transformed([function = std::move(function),
+                              where]<typename... Args>(const Args&... args) {
+    constexpr bool kSuits = detail::Takes<F, const Args&...>;
+    static_assert(kSuits, "checkpoint: the function must take these arguments, and return a tree");
+    if constexpr (kSuits) {
+      return detail::checkpoint([&] { return detail::AnyTree::of(function(args...)); }, where)
+          .template take<detail::CallResult<F, const Args&...>>();
+    }
+  });
 }
 
 }  // namespace weft

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "weft/core/autodiff.h"
+#include "weft/core/internal/primitives.h"
 #include "weft/core/internal/transform.h"
 #include "weft/ir/transform_ops.h"
 
@@ -15,7 +16,12 @@ namespace {
 class Carry {
  public:
   explicit Carry(const AnyTree& init)
-      : tree_(init), given_(checked_leaves(init, "the initial carry")), inits_(strong(given_)) {}
+      : tree_(init), given_(checked_leaves(init, "the initial carry")), inits_(given_) {
+    // Stand-ins, since a number need fit only the dtype that it has in the end.
+    for (Tensor& leaf : inits_) {
+      if (leaf.is_weak()) leaf = scalar(0, common_dtype({leaf}));
+    }
+  }
 
   const Tensors& inits() const { return inits_; }
   AnyTree tree(Tensors leaves) const { return tree_.with_leaves(std::move(leaves)); }
@@ -27,7 +33,10 @@ class Carry {
       auto types = Trace::current().types_of(inits_);
       llvm::append_range(types, more_arguments);
       auto region = Trace::current().trace_region(types, body);
-      if (changed_.empty()) return region;
+      if (changed_.empty()) {
+        inits_ = strong(given_);
+        return region;
+      }
       for (const auto& [leaf, dtype] : changed_)
         inits_[leaf] = given_[leaf] = astype(given_[leaf], dtype);
     }
@@ -201,6 +210,7 @@ AnyTree traced_case(const Tensor& index, const std::vector<std::function<AnyTree
     for (size_t leaf = 0; leaf < std::min(leaves.size(), models.size()); ++leaf) {
       const DType dtype = models[leaf].dtype();
       if (!weak_suits(leaves[leaf], dtype)) continue;
+      primitive::check_fits(trace.wrap(terminator->getOperand(leaf), /*weak=*/true), dtype);
       terminator->setOperand(leaf,
                              ir::Builder(terminator).convert(terminator->getOperand(leaf), dtype));
       leaves[leaf] = trace.wrap(terminator->getOperand(leaf));
@@ -229,7 +239,7 @@ TreePair scan(const ScanBody& body, AnyTree init, AnyTree xs, const ScanOptions&
   const std::optional<int64_t> slices =
       common_length(checked_leaves(xs, "xs"), [&](size_t i) { return describe_leaf(xs, i, "xs"); });
   if (!slices && !options.length) fail("needs xs or a length");
-  const int64_t length = slices ? *slices : *options.length;
+  const int64_t length = slices ? *slices : int64_t{*options.length};
   if (options.length.value_or(length) != length)
     fail("the length is ", *options.length, ", but xs has ", length, " slices");
   if (length < 0 || length > kMaxElements) fail("the length ", length, " is negative or too large");
@@ -291,8 +301,10 @@ AnyTree cond(const Operand& predicate, const std::function<AnyTree()>& if_true,
 AnyTree switch_case(const Operand& index, const std::vector<std::function<AnyTree()>>& branches) {
   const CallSite site("switch_case", index.where());
   const Tensor given = checked_integer(index, "the index");
-  return run_transform(
-      [&] { return traced_case(astype(clip(given, 0, branches.size() - 1), i32), branches); });
+  return run_transform([&] {
+    const Tensor clamped = clip(cast(given, given.dtype()), 0, branches.size() - 1);
+    return traced_case(astype(clamped, i32), branches);
+  });
 }
 
 }  // namespace detail

@@ -14,9 +14,10 @@ struct ResultType {
 };
 
 // Under vmap, the kernel is called once for each lane.
-std::vector<Tensor> custom_call(const std::string& kernel, const std::vector<Tensor>& inputs,
-                                const std::vector<ResultType>& results,
-                                SourceLocation where = SourceLocation::current());
+[[nodiscard]] std::vector<Tensor> custom_call(const std::string& kernel,
+                                              const std::vector<Tensor>& inputs,
+                                              const std::vector<ResultType>& results,
+                                              SourceLocation where = SourceLocation::current());
 
 }  // namespace weft
 

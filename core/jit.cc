@@ -7,6 +7,8 @@
 #include "weft/core/internal/entry_names.h"
 #include "weft/core/internal/graph.h"
 #include "weft/runtime/flags.h"
+#include "weft/runtime/fork.h"
+#include "weft/runtime/memory.h"
 #include "weft/runtime/profiler.h"
 #include "weft/runtime/program_file.h"
 #include "weft/runtime/status.h"
@@ -15,7 +17,7 @@ namespace weft {
 namespace {
 
 struct DefaultOptions {
-  std::mutex mutex;
+  Mutex mutex;
   std::optional<Options> options;
 };
 
@@ -192,12 +194,15 @@ Tensors run_donating(const CompiledGraph& program, const JitCall& call,
   const std::vector<Tensor*>& leaves = call.flat.leaves;
   std::vector<Array> arguments = take_arguments(leaves, parameters);
   absl::StatusOr<std::vector<Array>> results = program.run(arguments);
-  // Memory runs out before anything is written. After any other failure the values are gone.
-  const bool untouched = absl::IsResourceExhausted(results.status());
+  // Memory runs out, and checks fail, before an argument is overwritten. After a failure of a
+  // device, another rank or a plug-in's kernel, those that the program overwrites are gone.
+  const bool untouched =
+      absl::IsResourceExhausted(results.status()) || absl::IsFailedPrecondition(results.status());
+  const Signature& signature = program.executable->signature();
   Tensors spare;
   for (size_t i = 0; i < leaves.size(); ++i) {
     if (!parameters[i].donated) continue;
-    if (!untouched) {
+    if (results.ok() || (!untouched && signature.arguments[i].overwritten)) {
       spare.push_back(std::move(*leaves[i]));
     } else if (TensorImpl* impl = TensorImpl::exclusive(*leaves[i])) {
       impl->array = std::move(arguments[i]);
@@ -223,8 +228,7 @@ class JitCache::Impl {
   SourceLocation where() const { return where_; }
   Options options() const { return options_ ? *options_ : default_options(); }
 
-  // Entries are never removed, so the reference outlives the lock.
-  const Entry& entry_for(const JitCall& call) {
+  std::shared_ptr<const Entry> entry_for(const JitCall& call) {
     check_arguments(call);
     {
       const std::lock_guard lock(mutex_);
@@ -232,7 +236,7 @@ class JitCache::Impl {
           entries_, [&](const auto& entry) { return entry->signature.matches(call); });
       if (found != entries_.end()) {
         std::rotate(entries_.begin(), found, found + 1);
-        return *entries_.front();
+        return entries_.front();
       }
     }
     return add_entry(call);
@@ -246,9 +250,16 @@ class JitCache::Impl {
   }
 
  private:
+  using Entries = std::vector<std::shared_ptr<const Entry>>;
+
+  // A program keeps its code, its captured tensors and the arena of its last call. Two shapes often
+  // take turns, as a full batch and the last one do, however large they are.
+  static constexpr size_t kMinEntries = 2, kMaxEntries = 256;
+  static constexpr int64_t kShareOfMemory = 4;
+
   // Runs unlocked: it calls the user's function, and other threads may have hits meanwhile.
-  const Entry& add_entry(const JitCall& call) {
-    auto entry = std::make_unique<Entry>(Entry{CallSignature(call)});
+  std::shared_ptr<const Entry> add_entry(const JitCall& call) {
+    auto entry = std::make_shared<Entry>(Entry{CallSignature(call)});
     const Options options = this->options();
     profiler::start_if_asked(options);
     const profiler::Span tracing(Activity::tracing);
@@ -257,6 +268,7 @@ class JitCache::Impl {
     const Clock::time_point traced = Clock::now();
     entry->program = std::move(graph).compile(options);
 
+    Entries dropped;  // Freed after the lock, since a GPU's program first waits for its work.
     const std::lock_guard lock(mutex_);
     report_.traces += 1;
     report_.compilations += entry->program.was_cached ? 0 : 1;
@@ -264,20 +276,36 @@ class JitCache::Impl {
     report_.compile_seconds += seconds(Clock::now() - traced);
     if (!entries_.empty()) {
       const CallSignature& last = entries_.front()->signature;
-      report_.retrace_reasons.push_back(
-          last.matches(call) ? "another thread made the same first call" : last.difference(call));
+      std::vector<std::string>& reasons = report_.retrace_reasons;
+      if (reasons.size() == kMaxEntries) reasons.erase(reasons.begin());
+      reasons.push_back(last.matches(call) ? "another thread made the same first call"
+                                           : last.difference(call));
     }
     profiler::note_trace(
         absl::StrCat("jit at ", where_.file_name(), ":", where_.line(), ": ",
                      entries_.empty() ? "its first call" : report_.retrace_reasons.back(),
                      entry->program.was_cached ? "; found in a cache" : "; compiled"));
-    return **entries_.insert(entries_.begin(), std::move(entry));
+    entries_.insert(entries_.begin(), entry);
+    dropped = take_least_recently_used();
+    return entry;
+  }
+
+  Entries take_least_recently_used() {
+    int64_t temp_bytes = 0;
+    size_t kept = 0;
+    for (; kept < std::min(entries_.size(), kMaxEntries); ++kept) {
+      temp_bytes += entries_[kept]->program.executable->stats().temp_bytes;
+      if (kept >= kMinEntries && temp_bytes > memory_limit() / kShareOfMemory) break;
+    }
+    Entries rest(entries_.begin() + kept, entries_.end());
+    entries_.resize(kept);
+    return rest;
   }
 
   const SourceLocation where_;
   const std::optional<Options> options_;
-  mutable std::mutex mutex_;
-  std::vector<std::unique_ptr<const Entry>> entries_;  // The last used is first.
+  mutable Mutex mutex_;
+  Entries entries_;  // The last used is first.
   JitReport report_;
 };
 
@@ -293,8 +321,9 @@ AnyTree JitCache::call(const JitCall& call) const {
     return as_user([&] { return call.invoke(std::move(leaves)); });
   }
   const profiler::Span dispatch(Activity::dispatch);
-  const Impl::Entry& entry = impl_->entry_for(call);
-  return entry.result.with_leaves(run_donating(entry.program, call, entry.signature.parameters()));
+  const std::shared_ptr<const Impl::Entry> entry = impl_->entry_for(call);
+  return entry->result.with_leaves(
+      run_donating(entry->program, call, entry->signature.parameters()));
 }
 
 void JitCache::compile(const JitCall& call) const {

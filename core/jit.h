@@ -32,7 +32,7 @@ struct JitReport {
   int64_t compilations = 0;  // Fewer than traces if a graph had been compiled before.
   double trace_seconds = 0;
   double compile_seconds = 0;
-  std::vector<std::string> retrace_reasons;  // One for each trace after the first.
+  std::vector<std::string> retrace_reasons;  // Of the latest traces after the first.
   ProgramStats program;                      // Of the signature that was used last.
 };
 
@@ -158,43 +158,59 @@ inline constexpr char kTypeList = 0;
 }  // namespace detail
 
 // Arguments are trees, numbers (which arrive as weak scalar tensors) or static_args; the result is
-// a tree. A moved argument is donated, so that its memory can hold a result, and is left empty.
-// Tensors that the function captures are read when it is traced. Copies share their programs, and
-// several threads may call at once.
+// a tree. A moved argument is donated, so that its memory can hold a result, and is left empty; a
+// failed check leaves it as it was. Tensors that the function captures are read when it is traced.
+// It keeps the programs that were used last. Copies share them, and several threads may call at
+// once.
 template <typename F>
-class Jit {
+class [[nodiscard]] Jit {
  public:
   Jit(F function, std::optional<Options> options, SourceLocation where)
       : function_(std::move(function)), cache_(std::move(options), where) {}
 
   template <typename... Args>
-  auto operator()(Args&&... args) const {
-    static_assert(std::is_invocable_v<const F&, detail::ParameterOf<Args>...>,
-                  "the function cannot take these arguments. A number arrives as a Tensor: declare "
-                  "the parameter so, or pass static_arg(number)");
-    using Result = std::decay_t<std::invoke_result_t<const F&, detail::ParameterOf<Args>...>>;
-    return dispatch(&detail::JitCache::call, detail::as_argument(std::forward<Args>(args))...)
-        .template take<Result>();
+  [[nodiscard]] auto operator()(Args&&... args) const {
+    if constexpr (takes<Args...>()) {
+      return dispatch(&detail::JitCache::call, std::forward<Args>(args)...)
+          .template take<detail::CallResult<F, detail::ParameterOf<Args>...>>();
+    }
+  }
+
+  // A function that returns None is called for its prints and checks.
+  template <typename... Args>
+    requires std::same_as<detail::CallResult<F, detail::ParameterOf<Args>...>, None>
+  None operator()(Args&&... args) const {
+    return dispatch(&detail::JitCache::call, std::forward<Args>(args)...).template take<None>();
   }
 
   // Compiles for a call with these arguments. Nothing runs, and nothing is donated.
   template <typename... Args>
   void compile(Args&&... args) const {
-    dispatch(&detail::JitCache::compile, detail::as_argument(std::forward<Args>(args))...);
+    if constexpr (takes<Args...>()) {
+      dispatch(&detail::JitCache::compile, std::forward<Args>(args)...);
+    }
   }
 
   // StableHLO text whose @main maps the arguments' leaves to the result's.
   template <typename... Args>
   std::string stablehlo(Args&&... args) const {
-    return dispatch(&detail::JitCache::stablehlo, detail::as_argument(std::forward<Args>(args))...);
+    if constexpr (takes<Args...>()) {
+      return dispatch(&detail::JitCache::stablehlo, std::forward<Args>(args)...);
+    } else {
+      return {};
+    }
   }
 
   // Compiles for a call with these arguments, on Options::target, for save_program. Captured
   // tensors go into the file. Nothing runs, and nothing is donated.
   template <typename... Args>
   CompiledEntry entry(const EntryNames& names, Args&&... args) const {
-    return dispatch([&](auto& cache, auto& call) { return cache.entry(call, names); },
-                    detail::as_argument(std::forward<Args>(args))...);
+    if constexpr (takes<Args...>()) {
+      return dispatch([&](auto& cache, auto& call) { return cache.entry(call, names); },
+                      std::forward<Args>(args)...);
+    } else {
+      return {};
+    }
   }
 
   // Writes a .weft file with this one entry point.
@@ -206,8 +222,23 @@ class Jit {
   JitReport report() const { return cache_.report(); }
 
  private:
+  template <typename... Args>
+  static constexpr bool takes() {
+    constexpr bool kSuits = detail::Takes<F, detail::ParameterOf<Args>...>;
+    static_assert(kSuits,
+                  "jit: the function must take these arguments, by value or const reference, and "
+                  "return a tree or None(). A number arrives as a Tensor: declare the parameter "
+                  "so, or pass static_arg(number)");
+    return kSuits;
+  }
+
   template <typename Action, typename... Args>
   auto dispatch(Action action, Args&&... args) const {
+    return dispatch_trees(action, detail::as_argument(std::forward<Args>(args))...);
+  }
+
+  template <typename Action, typename... Args>
+  auto dispatch_trees(Action action, Args&&... args) const {
     detail::JitCall call;
     (call.add<Args>(args), ...);
     call.types = &detail::kTypeList<std::remove_cvref_t<Args>...>;

@@ -16,7 +16,11 @@ namespace weft {
 class Axes {
  public:
   Axes() = default;
-  Axes(int axis) : list_(std::vector{axis}) {}
+  template <detail::WholeNumber T>
+  Axes(T axis) : list_(std::vector{static_cast<int>(axis)}) {}
+  // Not an axis. To compare elements with a number, use maximum or minimum.
+  template <std::floating_point T>
+  Axes(T an_axis_must_be_an_integer) = delete;
   Axes(std::initializer_list<int> axes) : list_(axes) {}
   Axes(std::vector<int> axes) : list_(std::move(axes)) {}
 
@@ -38,14 +42,16 @@ Tensor scalar(const Operand& value, std::optional<DType> dtype = {});
 Tensor zeros_like(const Operand& x);
 Tensor ones_like(const Operand& x);
 Tensor full_like(const Operand& x, const Operand& value);
-Tensor arange(int64_t stop, DType dtype = i32, SourceLocation where = SourceLocation::current());
-Tensor arange(int64_t start, int64_t stop, int64_t step = 1, DType dtype = i32,
+Tensor arange(Exact<int64_t> stop, DType dtype = i32,
               SourceLocation where = SourceLocation::current());
-Tensor linspace(const Operand& start, const Operand& stop, int64_t count, DType dtype = f32);
+Tensor arange(Exact<int64_t> start, Exact<int64_t> stop, Exact<int64_t> step = 1, DType dtype = i32,
+              SourceLocation where = SourceLocation::current());
+Tensor linspace(const Operand& start, const Operand& stop, Exact<int64_t> count, DType dtype = f32);
 // Each element is its own index along `axis`.
-Tensor iota(const Shape& shape, int axis, DType dtype = i32,
+Tensor iota(const Shape& shape, Exact<int> axis, DType dtype = i32,
             SourceLocation where = SourceLocation::current());
-Tensor eye(int64_t size, DType dtype = f32, SourceLocation where = SourceLocation::current());
+Tensor eye(Exact<int64_t> size, DType dtype = f32,
+           SourceLocation where = SourceLocation::current());
 
 // Elementwise.
 
@@ -117,7 +123,7 @@ inline Tensor& operator-=(Tensor& x, const Operand& y) { return x = Operand(x, y
 inline Tensor& operator*=(Tensor& x, const Operand& y) { return x = Operand(x, y.where()) * y; }
 inline Tensor& operator/=(Tensor& x, const Operand& y) { return x = Operand(x, y.where()) / y; }
 
-// Reductions.
+// Reductions. Bools and narrow integers are summed in 32 bits, or in 64 if 32 could overflow.
 
 Tensor sum(const Operand& x, const Axes& axes = {}, bool keepdims = false);
 Tensor prod(const Operand& x, const Axes& axes = {}, bool keepdims = false);
@@ -126,22 +132,22 @@ Tensor min(const Operand& x, const Axes& axes = {}, bool keepdims = false);
 Tensor all(const Operand& x, const Axes& axes = {}, bool keepdims = false);
 Tensor any(const Operand& x, const Axes& axes = {}, bool keepdims = false);
 Tensor mean(const Operand& x, const Axes& axes = {}, bool keepdims = false);
-Tensor var(const Operand& x, const Axes& axes = {}, bool keepdims = false, int ddof = 0);
-Tensor stddev(const Operand& x, const Axes& axes = {}, bool keepdims = false, int ddof = 0);
+Tensor var(const Operand& x, const Axes& axes = {}, bool keepdims = false, Exact<int> ddof = 0);
+Tensor stddev(const Operand& x, const Axes& axes = {}, bool keepdims = false, Exact<int> ddof = 0);
 Tensor logsumexp(const Operand& x, const Axes& axes = {}, bool keepdims = false);
 // The i32 index of the first extreme. Without an axis, it indexes the flattened tensor.
-Tensor argmax(const Operand& x, std::optional<int> axis = {}, bool keepdims = false);
-Tensor argmin(const Operand& x, std::optional<int> axis = {}, bool keepdims = false);
+Tensor argmax(const Operand& x, std::optional<Exact<int>> axis = {}, bool keepdims = false);
+Tensor argmin(const Operand& x, std::optional<Exact<int>> axis = {}, bool keepdims = false);
 Tensor softmax(const Operand& x, const Axes& axes = -1);
 Tensor log_softmax(const Operand& x, const Axes& axes = -1);
-Tensor cumsum(const Operand& x, int axis = -1, bool reverse = false);
+Tensor cumsum(const Operand& x, Exact<int> axis = -1, bool reverse = false);
 
 // Sorting is stable, and counts NaN as the largest value.
 
-Tensor sort(const Operand& x, int axis = -1, bool descending = false);
-Tensor argsort(const Operand& x, int axis = -1, bool descending = false);
+Tensor sort(const Operand& x, Exact<int> axis = -1, bool descending = false);
+Tensor argsort(const Operand& x, Exact<int> axis = -1, bool descending = false);
 // The k largest along the last axis, in descending order, and their indices.
-std::pair<Tensor, Tensor> top_k(const Operand& x, int64_t k);
+[[nodiscard]] std::pair<Tensor, Tensor> top_k(const Operand& x, Exact<int64_t> k);
 
 // Products.
 
@@ -177,26 +183,31 @@ Tensor avg_pool(const Operand& x, const Shape& window, const PoolOptions& option
 // Shapes.
 
 Tensor reshape(const Operand& x, const Shape& shape);  // One size may be -1.
-Tensor flatten(const Operand& x, int first_axis = 0, int last_axis = -1);
+Tensor flatten(const Operand& x, Exact<int> first_axis = 0, Exact<int> last_axis = -1);
 Tensor transpose(const Operand& x, const Axes& permutation = {});  // By default, reversed.
-Tensor swapaxes(const Operand& x, int axis1, int axis2);
-Tensor moveaxis(const Operand& x, int source, int destination);
-Tensor expand_dims(const Operand& x, int axis);
+Tensor swapaxes(const Operand& x, Exact<int> axis1, Exact<int> axis2);
+Tensor moveaxis(const Operand& x, Exact<int> source, Exact<int> destination);
+Tensor expand_dims(const Operand& x, Exact<int> axis);
 Tensor squeeze(const Operand& x, const Axes& axes = {});
 Tensor broadcast_to(const Operand& x, const Shape& shape);
 Tensor flip(const Operand& x, const Axes& axes = {});
-Tensor roll(const Operand& x, int64_t shift, int axis);
+Tensor roll(const Operand& x, Exact<int64_t> shift, Exact<int> axis);
 Tensor tile(const Operand& x, const std::vector<int64_t>& repeats);
-Tensor repeat(const Operand& x, int64_t repeats, int axis);
+Tensor repeat(const Operand& x, Exact<int64_t> repeats, Exact<int> axis);
 // {before, after} for each axis.
+struct PadWidths {
+  Exact<int64_t> before, after;
+};
+Tensor pad(const Operand& x, std::initializer_list<PadWidths> widths, const Operand& value = 0);
 Tensor pad(const Operand& x, const std::vector<std::pair<int64_t, int64_t>>& widths,
            const Operand& value = 0);
-Tensor concatenate(const std::vector<Tensor>& parts, int axis = 0,
+Tensor concatenate(const std::vector<Tensor>& parts, Exact<int> axis = 0,
                    SourceLocation where = SourceLocation::current());
-Tensor stack(const std::vector<Tensor>& parts, int axis = 0,
+Tensor stack(const std::vector<Tensor>& parts, Exact<int> axis = 0,
              SourceLocation where = SourceLocation::current());
-std::vector<Tensor> split(const Operand& x, int64_t equal_parts, int axis = 0);
-std::vector<Tensor> unstack(const Operand& x, int axis = 0);
+[[nodiscard]] std::vector<Tensor> split(const Operand& x, Exact<int64_t> equal_parts,
+                                        Exact<int> axis = 0);
+[[nodiscard]] std::vector<Tensor> unstack(const Operand& x, Exact<int> axis = 0);
 
 // Indexing. A negative index counts from the end. An index in a tensor that is out of range is
 // clamped when it reads, and ignored when it writes.
@@ -204,24 +215,28 @@ std::vector<Tensor> unstack(const Operand& x, int axis = 0);
 inline constexpr int64_t kEnd = std::numeric_limits<int64_t>::max();
 
 // Python's x[start:stop:step] along one axis, for a positive step.
-Tensor slice(const Operand& x, int axis, int64_t start, int64_t stop = kEnd, int64_t step = 1);
+Tensor slice(const Operand& x, Exact<int> axis, Exact<int64_t> start, Exact<int64_t> stop = kEnd,
+             Exact<int64_t> step = 1);
 // The axes of `indices` take the place of `axis`.
-Tensor take(const Operand& x, const Operand& indices, int axis = 0);
-Tensor take_along_axis(const Operand& x, const Operand& indices, int axis);
+Tensor take(const Operand& x, const Operand& indices, Exact<int> axis = 0);
+Tensor take_along_axis(const Operand& x, const Operand& indices, Exact<int> axis);
 // A copy of x in which take(x, indices, axis) is replaced by, or increased by, `updates`.
-Tensor scatter(const Operand& x, const Operand& indices, const Operand& updates, int axis = 0);
-Tensor scatter_add(const Operand& x, const Operand& indices, const Operand& updates, int axis = 0);
+Tensor scatter(const Operand& x, const Operand& indices, const Operand& updates,
+               Exact<int> axis = 0);
+Tensor scatter_add(const Operand& x, const Operand& indices, const Operand& updates,
+                   Exact<int> axis = 0);
 // A block at run-time offsets, which are moved as far as needed for it to fit.
 Tensor dynamic_slice(const Operand& x, const std::vector<Operand>& starts, const Shape& sizes);
 Tensor dynamic_update_slice(const Operand& x, const Operand& update,
                             const std::vector<Operand>& starts);
-Tensor dynamic_slice_in_dim(const Operand& x, const Operand& start, int64_t size, int axis);
+Tensor dynamic_slice_in_dim(const Operand& x, const Operand& start, Exact<int64_t> size,
+                            Exact<int> axis);
 Tensor dynamic_update_slice_in_dim(const Operand& x, const Operand& update, const Operand& start,
-                                   int axis);
+                                   Exact<int> axis);
 // Adds a last axis. An index outside [0, classes) gives zeros.
-Tensor one_hot(const Operand& indices, int64_t classes, DType dtype = f32);
-Tensor tril(const Operand& x, int64_t diagonal = 0);
-Tensor triu(const Operand& x, int64_t diagonal = 0);
+Tensor one_hot(const Operand& indices, Exact<int64_t> classes, DType dtype = f32);
+Tensor tril(const Operand& x, Exact<int64_t> diagonal = 0);
+Tensor triu(const Operand& x, Exact<int64_t> diagonal = 0);
 
 }  // namespace weft
 

@@ -46,7 +46,7 @@ int process_index() { return ranks().rank(); }
 int process_count() { return ranks().size(); }
 int axis_size() { return mapped_devices > 0 ? mapped_devices : process_count(); }
 
-Tensor shard(const Operand& operand, int axis) {
+Tensor shard(const Operand& operand, Exact<int> axis) {
   const CallSite site("shard", operand.where());
   const Tensor x = strong(tensor_of(operand));
   axis = normalize_axis(axis, x.rank());
@@ -80,13 +80,13 @@ Tensor pmean(const Operand& x) {
   });
 }
 
-Tensor all_gather(const Operand& x, int axis) {
+Tensor all_gather(const Operand& x, Exact<int> axis) {
   return collective("all_gather", x, axis, [&](ir::Builder& b, mlir::Value value) {
     return ir::all_gather(b, value, axis_size(), normalize_axis(axis, ir::rank_of(value)));
   });
 }
 
-Tensor reduce_scatter(const Operand& x, int axis) {
+Tensor reduce_scatter(const Operand& x, Exact<int> axis) {
   return collective("reduce_scatter", x, axis, [&](ir::Builder& b, mlir::Value value) {
     const int dim = normalize_axis(axis, ir::rank_of(value));
     if (ir::shape_of(value)[dim] % axis_size() != 0) {
@@ -98,7 +98,7 @@ Tensor reduce_scatter(const Operand& x, int axis) {
   });
 }
 
-Tensor pbroadcast(const Operand& x, int root) {
+Tensor pbroadcast(const Operand& x, Exact<int> root) {
   return collective("pbroadcast", x, root, [&](ir::Builder& b, mlir::Value value) {
     if (root < 0 || root >= axis_size()) fail("there is no device ", root, " among ", axis_size());
     return ir::broadcast_from(b, value, axis_size(), root);

@@ -13,7 +13,7 @@ int process_count();
 
 // Has jit split `x` between the devices along `axis`, and whatever is computed from it likewise.
 // Mark an argument before the call, or any tensor within the function. It changes no value.
-Tensor shard(const Operand& x, int axis = 0);
+Tensor shard(const Operand& x, Exact<int> axis = 0);
 
 // The collectives span the devices of the pmap around them, or else all processes. Every one of
 // those must reach them, in the same order.
@@ -26,21 +26,21 @@ Tensor pmean(const Operand& x);
 Tensor pmax(const Operand& x);
 Tensor pmin(const Operand& x);
 // Every device's `x`, concatenated along `axis`.
-Tensor all_gather(const Operand& x, int axis = 0);
+Tensor all_gather(const Operand& x, Exact<int> axis = 0);
 // This device's part of psum(x), which is cut equally along `axis`.
-Tensor reduce_scatter(const Operand& x, int axis = 0);
+Tensor reduce_scatter(const Operand& x, Exact<int> axis = 0);
 // The `x` of device `root`.
-Tensor pbroadcast(const Operand& x, int root = 0);
+Tensor pbroadcast(const Operand& x, Exact<int> root = 0);
 
 // Of each leaf of a tree, such as a gradient.
 template <typename Tree>
   requires(!std::convertible_to<Tree, Operand>)
-Tree psum(const Tree& tree, SourceLocation where = SourceLocation::current()) {
+[[nodiscard]] Tree psum(const Tree& tree, SourceLocation where = SourceLocation::current()) {
   return tree_map([&](const Tensor& leaf) { return psum(Operand(leaf, where)); }, tree);
 }
 template <typename Tree>
   requires(!std::convertible_to<Tree, Operand>)
-Tree pmean(const Tree& tree, SourceLocation where = SourceLocation::current()) {
+[[nodiscard]] Tree pmean(const Tree& tree, SourceLocation where = SourceLocation::current()) {
   return tree_map([&](const Tensor& leaf) { return pmean(Operand(leaf, where)); }, tree);
 }
 

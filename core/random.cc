@@ -61,11 +61,11 @@ DType working_dtype(DType dtype) { return fraction_bits(dtype) > fraction_bits(f
 
 }  // namespace
 
-Tensor key(uint64_t seed) {
+Tensor key(Exact<uint64_t> seed) {
   return tensor({static_cast<uint32_t>(seed >> 32), static_cast<uint32_t>(seed)});
 }
 
-Tensor split(const Operand& key, int64_t count) {
+Tensor split(const Operand& key, Exact<int64_t> count) {
   return run_array_op("random::split", key, count, [&](const Tensor& k) {
     const auto [first, second] = hash_positions(k, {count});
     return stack({first, second}, 1);
@@ -83,7 +83,7 @@ Tensor fold_in(const Operand& key, const Operand& counter) {
   return run_op("random::fold_in", {key, counter}, {}, [](const Tensor& k, const Tensor& n) {
     if (n.rank() != 0 || !is_integer(n.dtype()))
       fail("needs an integer scalar, not ", type_string(n));
-    const Words words = size_of(n.dtype()) == 8 ? split_words(with_weakness(n + 0, false))
+    const Words words = size_of(n.dtype()) == 8 ? split_words(cast(n, n.dtype()) + 0)
                                                 : Words(zeros({}, u32), astype(n, u32));
     const auto [first, second] = threefry(k, words);
     return stack({first, second});
@@ -163,13 +163,13 @@ Tensor randint(const Operand& key, const Shape& shape, const Operand& low, const
                 });
 }
 
-Tensor categorical(const Operand& key, const Operand& logits, int axis) {
+Tensor categorical(const Operand& key, const Operand& logits, Exact<int> axis) {
   return run_op("random::categorical", {key, logits}, axis, [&](const Tensor& k, const Tensor& x) {
     return argmax(gumbel(k, x.shape(), working_dtype(float_dtype(x.dtype()))) + x, axis);
   });
 }
 
-Tensor permutation(const Operand& key, int64_t count) {
+Tensor permutation(const Operand& key, Exact<int64_t> count) {
   return run_array_op("random::permutation", key, count,
                       [&](const Tensor& k) { return argsort(bits(k, {count}, u64)); });
 }

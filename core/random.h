@@ -10,10 +10,10 @@
 
 namespace weft::random {
 
-Tensor key(uint64_t seed);
-std::pair<Tensor, Tensor> split(const Operand& key);
+Tensor key(Exact<uint64_t> seed);
+[[nodiscard]] std::pair<Tensor, Tensor> split(const Operand& key);
 // u32[count, 2]: index it, or scan or vmap over it.
-Tensor split(const Operand& key, int64_t count);
+Tensor split(const Operand& key, Exact<int64_t> count);
 Tensor fold_in(const Operand& key, const Operand& counter);
 
 Tensor bits(const Operand& key, const Shape& shape, DType dtype = u32);
@@ -29,9 +29,9 @@ Tensor bernoulli(const Operand& key, const Operand& probability, const Shape& sh
 // i32 in [low, high).
 Tensor randint(const Operand& key, const Shape& shape, const Operand& low, const Operand& high);
 // i32 indices along `axis`, drawn with the probabilities softmax(logits).
-Tensor categorical(const Operand& key, const Operand& logits, int axis = -1);
+Tensor categorical(const Operand& key, const Operand& logits, Exact<int> axis = -1);
 // arange(count), shuffled.
-Tensor permutation(const Operand& key, int64_t count);
+Tensor permutation(const Operand& key, Exact<int64_t> count);
 
 }  // namespace weft::random
 

@@ -13,7 +13,6 @@
 namespace weft {
 namespace {
 
-using detail::CallSite;
 using detail::fail;
 using detail::Number;
 using detail::TensorImpl;
@@ -129,7 +128,7 @@ const Shape& Tensor::shape() const { return detail::type_of(*this).shape; }
 int Tensor::rank() const { return static_cast<int>(shape().size()); }
 int64_t Tensor::size() const { return detail::type_of(*this).element_count(); }
 
-int64_t Tensor::dim(int axis, SourceLocation where) const {
+int64_t Tensor::dim(Exact<int> axis, SourceLocation where) const {
   const CallSite site("dim", where);
   return shape()[detail::normalize_axis(axis, rank())];
 }

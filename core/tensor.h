@@ -8,19 +8,18 @@
 #include <iosfwd>
 #include <memory>
 #include <optional>
-#include <source_location>
 #include <span>
 #include <string>
 #include <type_traits>
 #include <vector>
 
+#include "weft/core/call_site.h"
+#include "weft/core/exact.h"
 #include "weft/runtime/dtype.h"
 #include "weft/runtime/error.h"
 #include "weft/runtime/shape.h"
 
 namespace weft {
-
-using SourceLocation = std::source_location;
 
 template <typename T>
 concept Arithmetic = std::is_arithmetic_v<std::remove_cvref_t<T>>;
@@ -49,8 +48,9 @@ struct Number {
 }  // namespace detail
 
 // An immutable array. Copies are cheap and share their elements. Inside jit, grad and the other
-// transforms a tensor is traced: it has a type and a shape, but no elements to read.
-class Tensor {
+// transforms a tensor is traced: it has a type and a shape, but no elements to read. No op
+// changes its operands, so to discard a result is a mistake.
+class [[nodiscard]] Tensor {
  public:
   // Holds nothing, as does a tensor that has been moved from.
   Tensor() = default;
@@ -58,6 +58,12 @@ class Tensor {
   template <Arithmetic T>
   explicit Tensor(T value) : Tensor(detail::Number(value)) {}
   explicit Tensor(detail::Number value);
+
+  Tensor(const Tensor&) = default;
+  Tensor(Tensor&&) = default;
+  // Only to a variable: x[0] = y would change a temporary, and not x. scatter gives a changed copy.
+  Tensor& operator=(const Tensor&) & = default;
+  Tensor& operator=(Tensor&&) & = default;
 
   bool has_value() const { return impl_ != nullptr; }
   bool is_traced() const;
@@ -68,7 +74,7 @@ class Tensor {
   int rank() const;
   int64_t size() const;  // The number of elements.
   // Here and everywhere, a negative axis counts from the last.
-  int64_t dim(int axis, SourceLocation where = SourceLocation::current()) const;
+  int64_t dim(Exact<int> axis, SourceLocation where = SourceLocation::current()) const;
 
   // The only element, converted to T.
   template <typename T>
@@ -119,6 +125,8 @@ class Operand {
   const Tensor& tensor() const { return tensor_; }
   const std::optional<detail::Number>& number() const { return number_; }
   SourceLocation where() const { return where_; }
+  // The tensor, or the number as a weak scalar.
+  Tensor value() const { return number_ ? Tensor(*number_) : tensor_; }
 
  private:
   Tensor tensor_;

@@ -4,18 +4,18 @@
 
 namespace weft::detail {
 
-void FlatTree::extend_path(Field field) {
+void extend_path(std::string& path, Field field) {
   std::string_view rest = field.all_names;
   for (int i = 0; i < field.index; ++i) rest.remove_prefix(rest.find(',') + 1);
   rest.remove_prefix(rest.find_first_not_of(' '));
-  extend_path(rest.substr(0, rest.find_first_of(", ")));
+  extend_path(path, rest.substr(0, rest.find_first_of(", ")));
 }
 
-void FlatTree::extend_path(int64_t index) { extend_path(std::to_string(index)); }
+void extend_path(std::string& path, int64_t index) { extend_path(path, std::to_string(index)); }
 
-void FlatTree::extend_path(std::string_view key) {
-  if (!path_.empty()) path_ += '.';
-  path_ += key;
+void extend_path(std::string& path, std::string_view key) {
+  if (!path.empty()) path += '.';
+  path += key;
 }
 
 void check_same_structure(const FlatTree& first, const FlatTree& other) {

@@ -7,11 +7,18 @@
 
 namespace weft {
 
+struct InAxes : std::vector<std::optional<int>> {
+  InAxes() = default;
+  InAxes(vector axes) : vector(std::move(axes)) {}
+  InAxes(std::initializer_list<std::optional<Exact<int>>> axes)
+      : vector(axes.begin(), axes.end()) {}
+};
+
 struct VmapOptions {
   // The axis to map over in the leaves of each argument; std::nullopt passes one whole to every
   // lane. By default it is the first axis of all.
-  std::vector<std::optional<int>> in_axes;
-  int out_axis = 0;
+  InAxes in_axes;
+  Exact<int> out_axis = 0;
 };
 
 namespace detail {
@@ -24,16 +31,22 @@ AnyTree vmap(const std::function<AnyTree(AnyTree)>& function, AnyTree arguments,
 // `transform` has the type of the function above.
 template <typename Transform, typename F>
 auto mapping(Transform* transform, F function, VmapOptions options, SourceLocation where) {
-  return [transform, function = std::move(function), options = std::move(options),
-          where]<typename... Args>(const Args&... args) {
-    using Arguments = std::tuple<TreeOf<Args>...>;
-    auto one_slice = [&](AnyTree slice) {
-      return AnyTree::of(std::apply(function, std::move(slice).take<Arguments>()));
-    };
-    return transform(one_slice, AnyTree::of(Arguments(args...)),
-                     {flatten_tree(TreeOf<Args>(args)).leaves.size()...}, options, where)
-        .template take<std::decay_t<std::invoke_result_t<const F&, TreeOf<Args>...>>>();
-  };
+  return Transformed([transform, function = std::move(function), options = std::move(options),
+                      where]<typename... Args>(const Args&... args) {
+    constexpr bool kSuits = Takes<F, TreeOf<Args>...>;
+    static_assert(kSuits,
+                  "vmap, pmap: the function must take these arguments, and return a tree. A number "
+                  "arrives as a Tensor");
+    if constexpr (kSuits) {
+      using Arguments = std::tuple<TreeOf<Args>...>;
+      auto one_slice = [&](AnyTree slice) {
+        return AnyTree::of(std::apply(function, std::move(slice).take<Arguments>()));
+      };
+      return transform(one_slice, AnyTree::of(Arguments(args...)),
+                       {flatten_tree(TreeOf<Args>(args)).leaves.size()...}, options, where)
+          .template take<CallResult<F, TreeOf<Args>...>>();
+    }
+  });
 }
 
 }  // namespace detail

@@ -15,6 +15,10 @@ using detail::FlatTree;
 // Sixteen bits would lose most of a small update.
 DType working_dtype(const Tensor& parameter) { return parameter.dtype() == f64 ? f64 : f32; }
 
+bool is_narrow(const Tensor& parameter) {
+  return parameter.dtype() == f16 || parameter.dtype() == bf16;
+}
+
 void check_range(const char* option, double value, double limit = INFINITY) {
   if (value >= 0 && value < limit) return;
   std::ostringstream message;
@@ -22,24 +26,60 @@ void check_range(const char* option, double value, double limit = INFINITY) {
   throw Error(message.str());
 }
 
-// Broadcasting would otherwise let a wrong shape through.
-void check_matches(const char* what, const FlatTree& params, const std::vector<Tensor>& others) {
-  if (others.size() != params.leaves.size()) {
-    throw Error("update: there are " + std::to_string(params.leaves.size()) + " parameters, but " +
-                what + " has " + std::to_string(others.size()) + " leaves");
+// Leaves are paired in order, and broadcasting would let a wrong shape through.
+void check_matches(const std::string& what, const FlatTree& params, const FlatTree& other) {
+  const auto [mine, theirs] = std::ranges::mismatch(params.names, other.names);
+  if (mine != params.names.end() && std::ranges::count(other.names, *mine) == 0) {
+    throw_at_call_site(what + " has nothing for the parameter '" + *mine + "'");
   }
-  for (size_t i = 0; i < others.size(); ++i) {
-    if (others[i].shape() == params.leaves[i]->shape()) continue;
-    throw Error("update: parameter '" + params.names[i] + "' is " + type_string(*params.leaves[i]) +
-                ", but " + what + " has " + type_string(others[i]));
+  if (theirs != other.names.end()) {
+    throw_at_call_site(what + " has '" + *theirs + "' where the parameters do not");
+  }
+  for (size_t i = 0; i < params.leaves.size(); ++i) {
+    if (other.leaves.at(i)->shape() == params.leaves[i]->shape()) continue;
+    throw_at_call_site("parameter '" + params.names[i] + "' is " + type_string(*params.leaves[i]) +
+                       ", but " + what + " has " + type_string(*other.leaves[i]));
   }
 }
 
-void check_state(const FlatTree& params, const FlatTree& state) {
+std::vector<Tensor> checked_gradient(const FlatTree& params, const FlatTree& gradient) {
+  check_matches("the gradient", params, gradient);
   std::vector<Tensor> leaves;
-  for (const Tensor* leaf : state.leaves) leaves.push_back(*leaf);
-  check_matches("the optimizer's state", params, leaves);
+  for (const Tensor* leaf : gradient.leaves) leaves.push_back(*leaf);
+  return leaves;
 }
+
+// The parameters as the updates have made them, before any rounding to 16 bits.
+class ExactParameters {
+ public:
+  ExactParameters(const FlatTree& params, Remainders& remainders)
+      : params_(params), remainders_(remainders) {
+    for (const auto& [name, remainder] : remainders) {
+      const size_t i = std::ranges::find(params.names, name) - params.names.begin();
+      if (i < params.leaves.size() && params.leaves[i]->shape() == remainder.shape()) continue;
+      throw_at_call_site("the optimizer's state is for another parameter '" + name + "'");
+    }
+  }
+
+  Tensor get(size_t i) const {
+    const Tensor value = astype(*params_.leaves[i], working_dtype(*params_.leaves[i]));
+    const auto remainder = remainders_.find(params_.names[i]);
+    return remainder == remainders_.end() ? value : value + remainder->second;
+  }
+
+  void set(size_t i, const Tensor& value) const {
+    Tensor& parameter = *params_.leaves[i];
+    parameter = astype(value, parameter.dtype());
+    if (!is_narrow(parameter) && !remainders_.contains(params_.names[i])) return;
+    const Tensor remainder = astype(value - astype(parameter, value.dtype()), f32);
+    // An infinite parameter would otherwise turn into NaN.
+    remainders_[params_.names[i]] = where(isfinite(remainder), remainder, 0);
+  }
+
+ private:
+  const FlatTree& params_;
+  Remainders& remainders_;
+};
 
 // In the widest dtype that any parameter needs.
 template <typename Options>
@@ -78,6 +118,17 @@ Tensor detail::zero_state(const Tensor& parameter) {
   return zeros(parameter.shape(), working_dtype(parameter));
 }
 
+Remainders detail::zero_remainders(const FlatTree& params) {
+  Remainders remainders;
+  for (size_t i = 0; i < params.leaves.size(); ++i) {
+    if (!is_narrow(*params.leaves[i])) continue;
+    if (!remainders.emplace(params.names[i], zero_state(*params.leaves[i])).second) {
+      throw_at_call_site("two parameters have the name '" + params.names[i] + "'");
+    }
+  }
+  return remainders;
+}
+
 AdamW::AdamW(AdamWOptions options) : options_(std::move(options)) {
   check_range("AdamW: beta1", options_.beta1, 1);
   check_range("AdamW: beta2", options_.beta2, 1);
@@ -86,12 +137,13 @@ AdamW::AdamW(AdamWOptions options) : options_(std::move(options)) {
   check_range("AdamW: clip_norm", options_.clip_norm);
 }
 
-void AdamW::apply(const FlatTree& params, std::vector<Tensor> grads, const FlatTree& means,
-                  const FlatTree& mean_squares, Tensor& step,
+void AdamW::apply(const FlatTree& params, const FlatTree& gradient, const FlatTree& means,
+                  const FlatTree& mean_squares, Remainders& remainders, Tensor& step,
                   const std::optional<Operand>& learning_rate) const {
-  check_matches("the gradient", params, grads);
-  check_state(params, means);
-  check_state(params, mean_squares);
+  std::vector<Tensor> grads = checked_gradient(params, gradient);
+  check_matches("the optimizer's state", params, means);
+  check_matches("the optimizer's state", params, mean_squares);
+  const ExactParameters exact(params, remainders);
   const Scope scope("optimizer");
   if (options_.clip_norm > 0) detail::clip_by_global_norm(grads, options_.clip_norm);
 
@@ -107,7 +159,7 @@ void AdamW::apply(const FlatTree& params, std::vector<Tensor> grads, const FlatT
   const Tensor kept = 1 - rate * options_.weight_decay;
 
   for (size_t i = 0; i < grads.size(); ++i) {
-    Tensor& parameter = *params.leaves[i];
+    const Tensor& parameter = *params.leaves[i];
     if (!is_float(parameter.dtype())) continue;
     const auto cast = [&](const Tensor& x) { return astype(x, working_dtype(parameter)); };
     const Tensor grad = cast(grads[i]);
@@ -115,10 +167,10 @@ void AdamW::apply(const FlatTree& params, std::vector<Tensor> grads, const FlatT
     Tensor& mean_square = *mean_squares.leaves[i];
     mean = options_.beta1 * mean + (1 - options_.beta1) * grad;
     mean_square = options_.beta2 * mean_square + (1 - options_.beta2) * square(grad);
-    Tensor value = cast(parameter);
+    Tensor value = exact.get(i);
     if (decays(options_, params, i)) value *= cast(kept);
     value -= cast(step_size) * mean / (sqrt(mean_square) + cast(epsilon));
-    parameter = astype(value, parameter.dtype());
+    exact.set(i, value);
   }
 }
 
@@ -128,27 +180,30 @@ Sgd::Sgd(SgdOptions options) : options_(std::move(options)) {
   check_range("Sgd: clip_norm", options_.clip_norm);
 }
 
-void Sgd::apply(const FlatTree& params, std::vector<Tensor> grads, const FlatTree& velocities,
-                Tensor& step, const std::optional<Operand>& learning_rate) const {
-  check_matches("the gradient", params, grads);
-  if (options_.momentum != 0) check_state(params, velocities);
+void Sgd::apply(const FlatTree& params, const FlatTree& gradient, const FlatTree& velocities,
+                Remainders& remainders, Tensor& step,
+                const std::optional<Operand>& learning_rate) const {
+  std::vector<Tensor> grads = checked_gradient(params, gradient);
+  if (options_.momentum != 0) check_matches("the optimizer's state", params, velocities);
+  const ExactParameters exact(params, remainders);
   const Scope scope("optimizer");
   if (options_.clip_norm > 0) detail::clip_by_global_norm(grads, options_.clip_norm);
   const Tensor rate = rate_at(options_, step, learning_rate, params);
   step += 1;
 
   for (size_t i = 0; i < grads.size(); ++i) {
-    Tensor& parameter = *params.leaves[i];
+    const Tensor& parameter = *params.leaves[i];
     if (!is_float(parameter.dtype())) continue;
     const auto cast = [&](const Tensor& x) { return astype(x, working_dtype(parameter)); };
+    const Tensor value = exact.get(i);
     Tensor direction = cast(grads[i]);
-    if (decays(options_, params, i)) direction += options_.weight_decay * cast(parameter);
+    if (decays(options_, params, i)) direction += options_.weight_decay * value;
     if (options_.momentum != 0) {
       Tensor& velocity = *velocities.leaves[i];
       velocity = options_.momentum * velocity + direction;
       direction = options_.nesterov ? direction + options_.momentum * velocity : velocity;
     }
-    parameter = astype(cast(parameter) - cast(rate) * direction, parameter.dtype());
+    exact.set(i, value - cast(rate) * direction);
   }
 }
 

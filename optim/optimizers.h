@@ -1,6 +1,7 @@
 // Optimizers as pure functions of trees: update() returns new parameters and a new state. Call it
 // in the same jit as the gradient, and move both into that, so that they are updated in place.
-// Leaves that are not floats stay as they are. The state of 16-bit parameters is kept in f32.
+// Leaves that are not floats stay as they are. The state of 16-bit parameters is kept in f32, and
+// includes what rounding has taken from them, so that small updates add up.
 
 #ifndef WEFT_OPTIM_OPTIMIZERS_H_
 #define WEFT_OPTIM_OPTIMIZERS_H_
@@ -34,18 +35,25 @@ struct SgdOptions {
   double clip_norm = 0;
 };
 
+// For each 16-bit parameter, by name: its exact value less the rounded one that the tree holds.
+struct Remainders : std::map<std::string, Tensor> {
+  static constexpr bool kZeroIfNotSaved = true;
+};
+
 template <typename Params>
 struct AdamWState {
   Tensor step;  // The number of updates made.
   Params mean, mean_square;
-  WEFT_FIELDS(step, mean, mean_square);
+  Remainders remainders = {};
+  WEFT_FIELDS(step, mean, mean_square, remainders);
 };
 
 template <typename Params>
 struct SgdState {
   Tensor step;
   std::optional<Params> velocity;  // Only with momentum.
-  WEFT_FIELDS(step, velocity);
+  Remainders remainders = {};
+  WEFT_FIELDS(step, velocity, remainders);
 };
 
 namespace detail {
@@ -55,18 +63,26 @@ using weft::detail::FlatTree;
 Tensor global_norm(const std::vector<Tensor>& leaves);
 void clip_by_global_norm(std::vector<Tensor>& leaves, const Operand& limit);
 Tensor zero_state(const Tensor& parameter);
+Remainders zero_remainders(const FlatTree& params);
+
+template <typename Tree>
+FlatTree named_leaves(const Tree& tree) {
+  return weft::detail::flatten_tree(tree, /*with_names=*/true);
+}
 
 }  // namespace detail
 
 // The Euclidean norm of all leaves together.
 template <typename Tree>
-Tensor global_norm(const Tree& tree) {
+Tensor global_norm(const Tree& tree, SourceLocation where = SourceLocation::current()) {
+  const CallSite site("global_norm", where);
   return detail::global_norm(leaves(tree));
 }
 
 // The tree, scaled down if need be to a global norm of `limit`.
 template <typename Tree>
-Tree clip_by_global_norm(Tree tree, const Operand& limit) {
+[[nodiscard]] Tree clip_by_global_norm(Tree tree, const Operand& limit) {
+  const CallSite site("clip_by_global_norm", limit.where());
   std::vector<Tensor> clipped = leaves(tree);
   detail::clip_by_global_norm(clipped, limit);
   return with_leaves(std::move(tree), std::move(clipped));
@@ -78,25 +94,31 @@ class AdamW {
   explicit AdamW(AdamWOptions options = {});
 
   template <typename Params>
-  AdamWState<Params> init(const Params& params) const {
+  [[nodiscard]] AdamWState<Params> init(const Params& params,
+                                        SourceLocation where = SourceLocation::current()) const {
+    const CallSite site("init", where);
     return {tensor<int32_t>({0}, {}), tree_map(detail::zero_state, params),
-            tree_map(detail::zero_state, params)};
+            tree_map(detail::zero_state, params),
+            detail::zero_remainders(detail::named_leaves(params))};
   }
 
   // `learning_rate` takes the schedule's place, for a rate that the caller decides at each step.
   template <typename Params>
-  std::pair<Params, AdamWState<Params>> update(
+  [[nodiscard]] std::pair<Params, AdamWState<Params>> update(
       Params params, const Params& grads, AdamWState<Params> state,
-      const std::optional<Operand>& learning_rate = {}) const {
-    using weft::detail::flatten_tree;
-    apply(flatten_tree(params, true), leaves(grads), flatten_tree(state.mean),
-          flatten_tree(state.mean_square), state.step, learning_rate);
+      const std::optional<Operand>& learning_rate = {},
+      SourceLocation where = SourceLocation::current()) const {
+    using detail::named_leaves;
+    const CallSite site("update", where);
+    apply(named_leaves(params), named_leaves(grads), named_leaves(state.mean),
+          named_leaves(state.mean_square), state.remainders, state.step, learning_rate);
     return {std::move(params), std::move(state)};
   }
 
  private:
-  void apply(const detail::FlatTree& params, std::vector<Tensor> grads,
-             const detail::FlatTree& means, const detail::FlatTree& mean_squares, Tensor& step,
+  void apply(const detail::FlatTree& params, const detail::FlatTree& gradient,
+             const detail::FlatTree& means, const detail::FlatTree& mean_squares,
+             Remainders& remainders, Tensor& step,
              const std::optional<Operand>& learning_rate) const;
 
   AdamWOptions options_;
@@ -108,25 +130,30 @@ class Sgd {
   explicit Sgd(SgdOptions options = {});
 
   template <typename Params>
-  SgdState<Params> init(const Params& params) const {
-    SgdState<Params> state{tensor<int32_t>({0}, {}), {}};
+  [[nodiscard]] SgdState<Params> init(const Params& params,
+                                      SourceLocation where = SourceLocation::current()) const {
+    const CallSite site("init", where);
+    SgdState<Params> state{
+        tensor<int32_t>({0}, {}), {}, detail::zero_remainders(detail::named_leaves(params))};
     if (options_.momentum != 0) state.velocity = tree_map(detail::zero_state, params);
     return state;
   }
 
   template <typename Params>
-  std::pair<Params, SgdState<Params>> update(
+  [[nodiscard]] std::pair<Params, SgdState<Params>> update(
       Params params, const Params& grads, SgdState<Params> state,
-      const std::optional<Operand>& learning_rate = {}) const {
-    using weft::detail::flatten_tree;
-    apply(flatten_tree(params, true), leaves(grads), flatten_tree(state.velocity), state.step,
-          learning_rate);
+      const std::optional<Operand>& learning_rate = {},
+      SourceLocation where = SourceLocation::current()) const {
+    using detail::named_leaves;
+    const CallSite site("update", where);
+    apply(named_leaves(params), named_leaves(grads), named_leaves(state.velocity), state.remainders,
+          state.step, learning_rate);
     return {std::move(params), std::move(state)};
   }
 
  private:
-  void apply(const detail::FlatTree& params, std::vector<Tensor> grads,
-             const detail::FlatTree& velocities, Tensor& step,
+  void apply(const detail::FlatTree& params, const detail::FlatTree& gradient,
+             const detail::FlatTree& velocities, Remainders& remainders, Tensor& step,
              const std::optional<Operand>& learning_rate) const;
 
   SgdOptions options_;

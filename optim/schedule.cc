@@ -6,7 +6,8 @@
 
 namespace weft::optim {
 
-Schedule cosine_decay(double start, int64_t steps, double end) {
+Schedule cosine_decay(double start, Exact<int64_t> length, double end) {
+  const int64_t steps = length;
   if (steps < 1) throw Error("cosine_decay: steps must be positive, not " + std::to_string(steps));
   return [=](const Tensor& step) {
     const Tensor angle = astype(minimum(step, steps), f32) * (std::numbers::pi / steps);
@@ -14,7 +15,8 @@ Schedule cosine_decay(double start, int64_t steps, double end) {
   };
 }
 
-Schedule warmup(int64_t steps, Schedule then) {
+Schedule warmup(Exact<int64_t> length, Schedule then) {
+  const int64_t steps = length;
   if (steps < 0) throw Error("warmup: steps must be 0 or more, not " + std::to_string(steps));
   if (steps == 0) return then;
   return [steps, then = std::move(then)](const Tensor& step) {

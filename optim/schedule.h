@@ -24,11 +24,11 @@ class Schedule {
   std::function<Tensor(const Tensor&)> rate_;
 };
 
-// Half a cosine from `start` down to `end`, which it keeps after `steps`.
-Schedule cosine_decay(double start, int64_t steps, double end = 0);
+// Half a cosine from `start` down to `end`, which it keeps after `length` steps.
+Schedule cosine_decay(double start, Exact<int64_t> length, double end = 0);
 
-// Rises in `steps` equal parts to the first rate of `then`, and follows `then` from there.
-Schedule warmup(int64_t steps, Schedule then);
+// Rises in `length` equal parts to the first rate of `then`, and follows `then` from there.
+Schedule warmup(Exact<int64_t> length, Schedule then);
 
 }  // namespace weft::optim
 

@@ -5,7 +5,9 @@
 #include "absl/container/flat_hash_map.h"
 
 #include "weft/core/internal/graph.h"
+#include "weft/runtime/fork.h"
 #include "weft/runtime/profiler.h"
+#include "weft/runtime/status.h"
 
 namespace weft::detail {
 namespace {
@@ -14,7 +16,7 @@ namespace {
 constexpr size_t kMaxOpPrograms = 4096;
 
 struct OpPrograms {
-  std::mutex mutex;
+  Mutex mutex;
   absl::flat_hash_map<std::string, std::shared_ptr<const CompiledGraph>> by_key;
 };
 
@@ -60,6 +62,11 @@ std::shared_ptr<const CompiledGraph> compile_op(const Tensors& operands, TensorF
 
 absl::StatusOr<std::vector<Array>> CompiledGraph::run(std::vector<Array>& arguments) const {
   for (const Tensor& tensor : closure.captured) arguments.push_back(array_of(tensor));
+  if (argument_checks != nullptr) {
+    std::vector<Array> checked;
+    for (const int i : checked_arguments) checked.push_back(arguments[i]);
+    WEFT_RETURN_IF_ERROR(argument_checks->call(checked).status());
+  }
   return executable->call(arguments);
 }
 

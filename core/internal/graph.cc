@@ -8,10 +8,14 @@
 
 #include "weft/backends/cache_entry.h"
 #include "weft/backends/compile.h"
+#include "weft/core/internal/checks.h"
 #include "weft/core/internal/trace.h"
 #include "weft/ir/expr.h"
 #include "weft/ir/transform_ops.h"
+#include "weft/passes/distribute/distribute.h"
 #include "weft/passes/passes.h"
+#include "weft/runtime/fork.h"
+#include "weft/runtime/gpu/executable.h"
 #include "weft/runtime/profiler.h"
 
 namespace weft::detail {
@@ -67,10 +71,35 @@ class ExecutableCache {
     std::shared_ptr<const Executable> executable;
   };
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::list<Entry> entries_;
   int64_t temp_bytes_ = 0;
 };
+
+struct Compilation {
+  std::shared_ptr<const Executable> executable;
+  bool was_cached;
+};
+
+Compilation find_or_compile(mlir::ModuleOp module, const Options& options) {
+  const GraphHash hash = options.cache ? hash_of(module) : GraphHash();
+  if (auto known = options.cache ? ExecutableCache::instance().find(hash, options) : nullptr) {
+    return {std::move(known), /*was_cached=*/true};
+  }
+  const profiler::Span compiling(Activity::compiling);
+  // What is stored names scopes and source lines, so here the locations count.
+  const CacheEntry stored(options.cache ? ir::to_text(module, /*with_locations=*/true) : "",
+                          options);
+  std::shared_ptr<const Executable> executable = stored.load();
+  const bool was_cached = executable != nullptr;
+  if (!was_cached) {
+    fail_if_error(ir::verify(module));
+    executable = value_or_fail(weft::compile(module, options));
+    stored.store(*executable);
+  }
+  if (options.cache) ExecutableCache::instance().insert(hash, options, executable);
+  return {std::move(executable), was_cached};
+}
 
 void embed_captured(mlir::func::FuncOp main, const Tensors& captured) {
   ir::Builder builder(&main.front().front());
@@ -109,7 +138,7 @@ void remove_weft_ops(mlir::ModuleOp module) {
       op->replaceAllUsesWith(op->getOperands());
     } else if (auto view = llvm::dyn_cast<ir::WindowsOp>(op)) {
       view.replaceAllUsesWith(windows_as_gather(view));
-    } else if (!llvm::isa<ir::PrintOp, ir::CheckOp>(op)) {
+    } else if (!llvm::isa<ir::PrintOp>(op)) {
       return;
     }
     op->erase();
@@ -124,23 +153,22 @@ Graph::Graph(std::span<const Parameter> parameters, TensorFunction function, int
 Graph::~Graph() = default;
 
 CompiledGraph Graph::compile(const Options& options) && {
-  CompiledGraph compiled{.closure = trace_->closure()};
-  const GraphHash hash = options.cache ? hash_of(trace_->module()) : GraphHash();
-  if (options.cache) compiled.executable = ExecutableCache::instance().find(hash, options);
-  compiled.was_cached = compiled.executable != nullptr;
-  if (compiled.was_cached) return compiled;
-  const profiler::Span compiling(Activity::compiling);
-  // What is stored names scopes and source lines, so here the locations count.
-  const CacheEntry stored(
-      options.cache ? ir::to_text(trace_->module(), /*with_locations=*/true) : "", options);
-  compiled.executable = stored.load();
-  compiled.was_cached = compiled.executable != nullptr;
-  if (!compiled.was_cached) {
-    fail_if_error(ir::verify(trace_->module()));
-    compiled.executable = value_or_fail(weft::compile(trace_->module(), options));
-    stored.store(*compiled.executable);
+  CompiledGraph compiled{.closure = trace_->closure(), .was_cached = true};
+  const auto executable_for = [&](mlir::ModuleOp module, const Options& chosen) {
+    const auto [executable, was_cached] = find_or_compile(module, chosen);
+    compiled.was_cached &= was_cached;
+    return executable;
+  };
+  hoist_checks(trace_->main());
+  // For a check, the host would wait for a GPU, and shards for each other.
+  if (gpu::is_gpu_runtime(options.runtime) || has_shardings(trace_->module())) {
+    if (std::optional<ArgumentChecks> checks = extract_argument_checks(trace_->main())) {
+      const Options on_host{.threads = 1, .cache = options.cache, .cache_dir = options.cache_dir};
+      compiled.argument_checks = executable_for(*checks->module, on_host);
+      compiled.checked_arguments = std::move(checks->arguments);
+    }
   }
-  if (options.cache) ExecutableCache::instance().insert(hash, options, compiled.executable);
+  compiled.executable = executable_for(trace_->module(), options);
   return compiled;
 }
 
@@ -149,6 +177,7 @@ StoredGraph Graph::store() const {
 }
 
 StoredEntry Graph::to_entry(const Options& options) && {
+  hoist_checks(trace_->main());
   fail_if_error(ir::verify(trace_->module()));
   StoredEntry entry = value_or_fail(compile_entry(trace_->module(), options));
   for (const Tensor& tensor : trace_->closure().captured) {
@@ -161,7 +190,7 @@ StoredEntry Graph::to_entry(const Options& options) && {
 std::string Graph::to_stablehlo() && {
   embed_captured(trace_->main(), trace_->closure().captured);
   fail_if_error(ir::verify(trace_->module()));
-  const std::string passes[] = {"differentiate", "batch", "lower-scan"};
+  const std::string passes[] = {"differentiate", "batch", "lower-scan", "poison-results"};
   fail_if_error(run_passes(trace_->module(), passes, Options()));
   remove_weft_ops(trace_->module());
   return ir::to_text(trace_->module(), /*with_locations=*/true);

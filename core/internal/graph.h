@@ -37,6 +37,9 @@ struct CompiledGraph {
   std::shared_ptr<const Executable> executable;
   Closure closure;
   bool was_cached = false;
+  // May be null. It runs first, on the host, with the arguments at `checked_arguments`.
+  std::shared_ptr<const Executable> argument_checks;
+  std::vector<int> checked_arguments;
 };
 
 // A graph as text, which outlives its MLIR context and can be traced into another.

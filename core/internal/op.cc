@@ -113,6 +113,7 @@ Tensor cast(const Tensor& x, DType dtype) {
     return primitive::constant(*impl.number, dtype);
   }
   if (x.dtype() == dtype) return with_weakness(x, false);
+  if (!impl.number) primitive::check_fits(x, dtype);
   return primitive::elementwise("stablehlo.convert", {x}, dtype);
 }
 

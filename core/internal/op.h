@@ -13,36 +13,6 @@
 
 namespace weft::detail {
 
-// The user's call that is under way, which errors and IR locations name. An op that is built from
-// other ops stays the one named.
-class CallSite {
- public:
-  CallSite(const char* name, SourceLocation where);
-  ~CallSite();
-  CallSite(const CallSite&) = delete;
-  CallSite& operator=(const CallSite&) = delete;
-
-  // While it lives, the next op is a call of the user's.
-  class Suspended {
-   public:
-    Suspended();
-    ~Suspended();
-    Suspended(const Suspended&) = delete;
-    Suspended& operator=(const Suspended&) = delete;
-
-   private:
-    const CallSite* site_;
-  };
-
-  static const CallSite* current();
-  const char* name() const { return name_; }
-  SourceLocation where() const { return where_; }
-
- private:
-  const char* name_;
-  SourceLocation where_;
-};
-
 // Calls a function of the user's.
 template <typename F>
 auto as_user(const F& function) {
@@ -54,11 +24,21 @@ std::string describe(SourceLocation where);  // main.cc:12
 std::string describe(const Shape& shape);    // [2, 3]
 inline std::string describe(DType dtype) { return std::string(name_of(dtype)); }
 
-// Throws "op: message (file:line)".
-[[noreturn]] void throw_at_call_site(const std::string& message);
+// The integer in an Exact; anything else as it is.
+template <typename T>
+const T& unwrapped(const T& value) {
+  return value;
+}
+template <typename T>
+T unwrapped(Exact<T> value) {
+  return value;
+}
+
+// "op: message (file:line)".
+std::string at_call_site(const std::string& message);
 template <typename... Pieces>
 [[noreturn]] void fail(const Pieces&... pieces) {
-  throw_at_call_site(absl::StrCat(pieces...));
+  throw_at_call_site(absl::StrCat(unwrapped(pieces)...));
 }
 void fail_if_error(const absl::Status& status);
 
@@ -67,7 +47,7 @@ class Attributes {
  public:
   template <typename... Values>
   Attributes(const Values&... values) {
-    (flat_.add(values), ...);
+    (flat_.add(unwrapped(values)), ...);
   }
   const std::string& key() const { return flat_.structure; }
 
@@ -119,7 +99,8 @@ Tensor run_array_op(const char* name, const Operand& x, const Attributes& attrib
 DType common_dtype(const Tensors& tensors);
 // The dtype itself if it is a float, and otherwise the float that holds it.
 DType float_dtype(DType dtype);
-// Refuses a C++ integer that does not fit. The result is strong.
+// Refuses a weak integer that does not fit: now if it is known, and otherwise when the program
+// runs. The result is strong.
 Tensor cast(const Tensor& x, DType dtype);
 // A weak scalar as f32 or i32; anything else as it is.
 Tensor strong(const Tensor& x);

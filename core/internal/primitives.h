@@ -61,6 +61,9 @@ Tensor reduce_window(const Tensor& x, const Tensor& init, const Shape& sizes, co
 // In the layouts of weft::conv. The window covers the spatial axes alone.
 Tensor convolution(const Tensor& x, const Tensor& kernel, const Window& window, int64_t groups);
 
+// If x is a weak integer, makes the call fail unless its value fits in `dtype`.
+void check_fits(const Tensor& x, DType dtype);
+
 // Starts a new value, by which derivatives can be taken.
 Tensor watch(const Tensor& x);
 // `outputs`, whose derivative by the watched `inputs` is given by `pullback`.

@@ -15,6 +15,9 @@ Tensor highest(DType dtype);
 // own dtype back, and 32 bits for narrower integers.
 Tensor accumulating(const Tensor& x, absl::FunctionRef<Tensor(const Tensor&)> body);
 
+// x in 64 bits, if it has bools or narrow integers of which `count` could overflow 32.
+Tensor with_room_to_sum(const Tensor& x, int64_t count);
+
 // A reducer's body of one IR op.
 inline auto combiner(const char* op_name) {
   return [op_name](const Tensors& pair) { return Tensors{primitive::elementwise(op_name, pair)}; };

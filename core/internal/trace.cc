@@ -18,7 +18,7 @@ thread_local detail::Trace* current_trace = nullptr;
 thread_local std::string current_scope;
 
 SourceLocation call_site_location() {
-  const detail::CallSite* site = detail::CallSite::current();
+  const CallSite* site = CallSite::current();
   return site ? site->where() : SourceLocation();
 }
 
@@ -129,6 +129,11 @@ mlir::Value Trace::shard(mlir::Value value, int axis) {
   if (axis < 0) return value;
   const int threads = devices_ > 0 ? devices_ : default_options().devices;
   return sdy::constrain(builder(), value, threads > 1 ? threads : process_count(), axis);
+}
+
+bool Trace::is_first_conversion(mlir::Value value, DType dtype) {
+  return value.getParentBlock() != &main_.front() ||
+         conversions_.insert({value, static_cast<int>(dtype)}).second;
 }
 
 ir::Values Trace::values_of(const Tensors& tensors) {

@@ -36,6 +36,9 @@ class Trace {
   // it.
   std::unique_ptr<mlir::Region> trace_region(mlir::TypeRange arguments, TensorFunction function);
 
+  // False if this was asked before. Values within regions may be freed, so they always are first.
+  bool is_first_conversion(mlir::Value value, DType dtype);
+
   bool is_open(uint64_t frame) const { return llvm::is_contained(frames_, frame); }
   mlir::ModuleOp module() const { return *module_; }
   mlir::func::FuncOp main() const { return main_; }
@@ -52,6 +55,7 @@ class Trace {
   llvm::SmallVector<uint64_t> frames_;
   Closure closure_;
   llvm::DenseMap<const TensorImpl*, mlir::Value> captured_;
+  llvm::DenseSet<std::pair<mlir::Value, int>> conversions_;
 };
 
 template <typename T>

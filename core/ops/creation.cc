@@ -51,7 +51,7 @@ Tensor full_like(const Operand& x, const Operand& value) {
   return fill_like("full_like", x, value);
 }
 
-Tensor iota(const Shape& shape, int axis, DType dtype, SourceLocation where) {
+Tensor iota(const Shape& shape, Exact<int> axis, DType dtype, SourceLocation where) {
   return run_program("iota", where, {}, {shape, axis, dtype}, [&](const Tensors&) {
     fail_if_error(validate_shape(shape));
     if (dtype == boolean) fail("cannot count in bool");
@@ -59,11 +59,12 @@ Tensor iota(const Shape& shape, int axis, DType dtype, SourceLocation where) {
   })[0];
 }
 
-Tensor arange(int64_t stop, DType dtype, SourceLocation where) {
+Tensor arange(Exact<int64_t> stop, DType dtype, SourceLocation where) {
   return arange(0, stop, 1, dtype, where);
 }
 
-Tensor arange(int64_t start, int64_t stop, int64_t step, DType dtype, SourceLocation where) {
+Tensor arange(Exact<int64_t> start, Exact<int64_t> stop, Exact<int64_t> step, DType dtype,
+              SourceLocation where) {
   const CallSite site("arange", where);
   if (step == 0) fail("the step is 0");
   const __int128 distance = static_cast<__int128>(stop) - start + step - (step > 0 ? 1 : -1);
@@ -72,13 +73,13 @@ Tensor arange(int64_t start, int64_t stop, int64_t step, DType dtype, SourceLoca
     fail("the values up to ", stop, " do not fit in ", describe(dtype));
   }
   if (start == 0 && step == 1) return iota({count}, 0, dtype);
-  return run_op("arange", {start}, {count, step, dtype}, [&](const Tensor& first) {
+  return run_op("arange", {int64_t{start}}, {count, step, dtype}, [&](const Tensor& first) {
     const Tensor index = iota({count}, 0, dtype);
-    return step > 0 ? first + index * step : first - index * -static_cast<uint64_t>(step);
+    return step > 0 ? first + index * int64_t{step} : first - index * -static_cast<uint64_t>(step);
   });
 }
 
-Tensor linspace(const Operand& start, const Operand& stop, int64_t count, DType dtype) {
+Tensor linspace(const Operand& start, const Operand& stop, Exact<int64_t> count, DType dtype) {
   return run_op("linspace", {start, stop}, {count, dtype}, [&](const Tensor& a, const Tensor& b) {
     if (!is_float(dtype)) fail("needs a float dtype, not ", describe(dtype));
     const Tensor index = iota({count}, 0, dtype);
@@ -88,7 +89,7 @@ Tensor linspace(const Operand& start, const Operand& stop, int64_t count, DType 
   });
 }
 
-Tensor eye(int64_t size, DType dtype, SourceLocation where) {
+Tensor eye(Exact<int64_t> size, DType dtype, SourceLocation where) {
   return run_program("eye", where, {}, {size, dtype}, [&](const Tensors&) {
     return Tensors{astype(iota({size, size}, 0) == iota({size, size}, 1), dtype)};
   })[0];

@@ -22,9 +22,10 @@ Tensor wrap_index(const Tensor& index, int64_t size) {
     const int64_t value = impl.number->integer;
     return primitive::constant(Number(value < 0 ? value + size : value), wide);
   }
-  if (dtype == u64) return cast(minimum(index, size), wide);
+  if (dtype == u64) return cast(minimum(cast(index, u64), size), wide);
   // A weak scalar holds 64 bits, of which narrowing must not make a valid index.
-  const Tensor result = cast(index.is_weak() ? clip(index, -size - 1, size) : index, wide);
+  const Tensor result =
+      cast(index.is_weak() ? clip(cast(index, i64), -size - 1, size) : index, wide);
   return is_unsigned_integer(dtype) ? result : where(result < 0, result + size, result);
 }
 
@@ -126,7 +127,8 @@ Tensor triangle(const char* name, const Operand& x, int64_t diagonal, bool lower
 
 }  // namespace
 
-Tensor slice(const Operand& x, int axis, int64_t start, int64_t stop, int64_t step) {
+Tensor slice(const Operand& x, Exact<int> axis, Exact<int64_t> start, Exact<int64_t> stop,
+             Exact<int64_t> step) {
   return run_array_op("slice", x, {axis, start, stop, step}, [&](const Tensor& v) {
     if (step < 1) fail("the step ", step, " is not positive; flip reverses an axis");
     const int along = normalize_axis(axis, v.rank());
@@ -135,12 +137,12 @@ Tensor slice(const Operand& x, int axis, int64_t start, int64_t stop, int64_t st
     Dims starts(v.rank(), 0), limits = v.shape(), strides(v.rank(), 1);
     starts[along] = bound(start);
     limits[along] = std::max(bound(stop), bound(start));
-    strides[along] = std::min(step, std::max<int64_t>(size, 1));
+    strides[along] = std::min<int64_t>(step, std::max<int64_t>(size, 1));
     return primitive::slice(v, starts, limits, strides);
   });
 }
 
-Tensor take(const Operand& x, const Operand& indices, int axis) {
+Tensor take(const Operand& x, const Operand& indices, Exact<int> axis) {
   const CallSite site("take", x.where());
   check_known_index(x, indices, axis);
   return run_op("take", {x, indices}, axis, [&](const Tensor& v, const Tensor& index) {
@@ -158,7 +160,7 @@ Tensor Tensor::operator[](const Operand& index) const {
   return take({*this, index.where()}, index);
 }
 
-Tensor take_along_axis(const Operand& x, const Operand& indices, int axis) {
+Tensor take_along_axis(const Operand& x, const Operand& indices, Exact<int> axis) {
   return run_op("take_along_axis", {x, indices}, axis, [&](const Tensor& v, const Tensor& index) {
     const int along = normalize_axis(axis, v.rank());
     auto refuse = [&] {
@@ -175,12 +177,13 @@ Tensor take_along_axis(const Operand& x, const Operand& indices, int axis) {
   });
 }
 
-Tensor scatter(const Operand& x, const Operand& indices, const Operand& updates, int axis) {
+Tensor scatter(const Operand& x, const Operand& indices, const Operand& updates, Exact<int> axis) {
   return scatter_with("scatter", x, indices, updates, axis,
                       [](const Tensors& pair) { return Tensors{pair[1]}; });
 }
 
-Tensor scatter_add(const Operand& x, const Operand& indices, const Operand& updates, int axis) {
+Tensor scatter_add(const Operand& x, const Operand& indices, const Operand& updates,
+                   Exact<int> axis) {
   return scatter_with("scatter_add", x, indices, updates, axis, combiner("stablehlo.add"));
 }
 
@@ -201,7 +204,8 @@ Tensor dynamic_update_slice(const Operand& x, const Operand& update,
   })[0];
 }
 
-Tensor dynamic_slice_in_dim(const Operand& x, const Operand& start, int64_t size, int axis) {
+Tensor dynamic_slice_in_dim(const Operand& x, const Operand& start, Exact<int64_t> size,
+                            Exact<int> axis) {
   return run_op("dynamic_slice_in_dim", {x, start}, {size, axis},
                 [&](const Tensor& v, const Tensor& at) {
                   Shape sizes = v.shape();
@@ -211,24 +215,24 @@ Tensor dynamic_slice_in_dim(const Operand& x, const Operand& start, int64_t size
 }
 
 Tensor dynamic_update_slice_in_dim(const Operand& x, const Operand& update, const Operand& start,
-                                   int axis) {
+                                   Exact<int> axis) {
   return run_op("dynamic_update_slice_in_dim", {x, update, start}, axis,
                 [&](const Tensor& v, const Tensor& block, const Tensor& at) {
                   return write_block(v, block, start_on_axis(v, at, axis));
                 });
 }
 
-Tensor one_hot(const Operand& indices, int64_t classes, DType dtype) {
+Tensor one_hot(const Operand& indices, Exact<int64_t> classes, DType dtype) {
   return run_array_op("one_hot", indices, {classes, dtype}, [&](const Tensor& index) {
     if (!is_integer(index.dtype())) fail("indices must be integers, not ", type_string(index));
     return cast(expand_dims(index, -1) == iota({classes}, 0), dtype);
   });
 }
 
-Tensor tril(const Operand& x, int64_t diagonal) {
+Tensor tril(const Operand& x, Exact<int64_t> diagonal) {
   return triangle("tril", x, diagonal, /*lower=*/true);
 }
-Tensor triu(const Operand& x, int64_t diagonal) {
+Tensor triu(const Operand& x, Exact<int64_t> diagonal) {
   return triangle("triu", x, diagonal, /*lower=*/false);
 }
 

@@ -28,6 +28,16 @@ Tensor detail::accumulating(const Tensor& x, absl::FunctionRef<Tensor(const Tens
   return body(cast(x, is_unsigned_integer(dtype) ? u32 : i32));
 }
 
+Tensor detail::with_room_to_sum(const Tensor& x, int64_t count) {
+  const DType dtype = x.dtype();
+  if (is_float(dtype) || size_of(dtype) >= 4) return x;
+  const bool is_unsigned = is_unsigned_integer(dtype);
+  const int64_t values = int64_t{1} << 8 * size_of(dtype);
+  const int64_t magnitude = dtype == boolean ? 1 : is_unsigned ? values - 1 : values / 2;
+  const int64_t room = is_unsigned ? UINT32_MAX : INT32_MAX;
+  return count <= room / magnitude ? x : cast(x, is_unsigned ? u64 : i64);
+}
+
 namespace {
 
 Tensor to_float(const Tensor& x) { return cast(x, float_dtype(x.dtype())); }
@@ -118,7 +128,8 @@ Tensor shifted(const Tensor& x, const Dims& axes) {
 
 Tensor sum(const Operand& x, const Axes& axes, bool keepdims) {
   return reduction("sum", x, axes, keepdims, [](const Tensor& v, const Dims& dims) {
-    return accumulating(v, [&](const Tensor& wide) { return total(wide, dims); });
+    return accumulating(with_room_to_sum(v, reduced_count(v, dims)),
+                        [&](const Tensor& wide) { return total(wide, dims); });
   });
 }
 
@@ -164,7 +175,7 @@ Tensor mean(const Operand& x, const Axes& axes, bool keepdims) {
   });
 }
 
-Tensor var(const Operand& x, const Axes& axes, bool keepdims, int ddof) {
+Tensor var(const Operand& x, const Axes& axes, bool keepdims, Exact<int> ddof) {
   auto body = [&](const Tensor& v, const Dims& dims) {
     return accumulating(to_float(v),
                         [&](const Tensor& wide) { return variance(wide, dims, ddof); });
@@ -172,7 +183,7 @@ Tensor var(const Operand& x, const Axes& axes, bool keepdims, int ddof) {
   return reduction("var", x, axes, keepdims, body, ddof);
 }
 
-Tensor stddev(const Operand& x, const Axes& axes, bool keepdims, int ddof) {
+Tensor stddev(const Operand& x, const Axes& axes, bool keepdims, Exact<int> ddof) {
   auto body = [&](const Tensor& v, const Dims& dims) {
     return accumulating(to_float(v),
                         [&](const Tensor& wide) { return sqrt(variance(wide, dims, ddof)); });
@@ -190,11 +201,11 @@ Tensor logsumexp(const Operand& x, const Axes& axes, bool keepdims) {
   });
 }
 
-Tensor argmax(const Operand& x, std::optional<int> axis, bool keepdims) {
+Tensor argmax(const Operand& x, std::optional<Exact<int>> axis, bool keepdims) {
   return arg_extreme("argmax", x, axis, keepdims, /*is_max=*/true);
 }
 
-Tensor argmin(const Operand& x, std::optional<int> axis, bool keepdims) {
+Tensor argmin(const Operand& x, std::optional<Exact<int>> axis, bool keepdims) {
   return arg_extreme("argmin", x, axis, keepdims, /*is_max=*/false);
 }
 

@@ -84,7 +84,7 @@ Tensor reshape(const Operand& x, const Shape& shape) {
   });
 }
 
-Tensor flatten(const Operand& x, int first_axis, int last_axis) {
+Tensor flatten(const Operand& x, Exact<int> first_axis, Exact<int> last_axis) {
   return view("flatten", x, [&](const Tensor& v) {
     Shape shape = v.rank() == 0 ? Shape{1} : v.shape();
     const int first = normalize_axis(first_axis, std::ssize(shape));
@@ -96,7 +96,7 @@ Tensor flatten(const Operand& x, int first_axis, int last_axis) {
   });
 }
 
-Tensor expand_dims(const Operand& x, int axis) {
+Tensor expand_dims(const Operand& x, Exact<int> axis) {
   return view("expand_dims", x, [&](const Tensor& v) {
     Shape shape = v.shape();
     shape.insert(shape.begin() + normalize_axis(axis, v.rank() + 1), 1);
@@ -128,7 +128,7 @@ Tensor transpose(const Operand& x, const Axes& permutation) {
   });
 }
 
-Tensor swapaxes(const Operand& x, int axis1, int axis2) {
+Tensor swapaxes(const Operand& x, Exact<int> axis1, Exact<int> axis2) {
   return permute("swapaxes", x, [&](int rank) {
     Dims order = axis_range(0, rank);
     std::swap(order[normalize_axis(axis1, rank)], order[normalize_axis(axis2, rank)]);
@@ -136,7 +136,7 @@ Tensor swapaxes(const Operand& x, int axis1, int axis2) {
   });
 }
 
-Tensor moveaxis(const Operand& x, int source, int destination) {
+Tensor moveaxis(const Operand& x, Exact<int> source, Exact<int> destination) {
   return permute("moveaxis", x, [&](int rank) {
     const int64_t moved = normalize_axis(source, rank);
     Dims order = axis_range(0, rank, Dims{moved});
@@ -156,7 +156,7 @@ Tensor flip(const Operand& x, const Axes& axes) {
   });
 }
 
-Tensor roll(const Operand& x, int64_t shift, int axis) {
+Tensor roll(const Operand& x, Exact<int64_t> shift, Exact<int> axis) {
   return run_array_op("roll", x, {shift, axis}, [&](const Tensor& v) {
     const int64_t size = v.dim(axis);
     if (size == 0 || shift % size == 0) return v;
@@ -177,7 +177,7 @@ Tensor tile(const Operand& x, const std::vector<int64_t>& repeats) {
   });
 }
 
-Tensor repeat(const Operand& x, int64_t repeats, int axis) {
+Tensor repeat(const Operand& x, Exact<int64_t> repeats, Exact<int> axis) {
   return run_array_op("repeat", x, {repeats, axis}, [&](const Tensor& v) {
     const int along = normalize_axis(axis, v.rank());
     return replicate(v, along, along + 1, repeats);
@@ -201,12 +201,18 @@ Tensor pad(const Operand& x, const std::vector<std::pair<int64_t, int64_t>>& wid
   });
 }
 
-Tensor concatenate(const std::vector<Tensor>& parts, int axis, SourceLocation where) {
+Tensor pad(const Operand& x, std::initializer_list<PadWidths> widths, const Operand& value) {
+  std::vector<std::pair<int64_t, int64_t>> pairs;
+  for (const auto& [before, after] : widths) pairs.emplace_back(before, after);
+  return pad(x, pairs, value);
+}
+
+Tensor concatenate(const std::vector<Tensor>& parts, Exact<int> axis, SourceLocation where) {
   return run_program("concatenate", where, parts, axis,
                      [&](const Tensors& traced) { return Tensors{join(traced, axis)}; })[0];
 }
 
-Tensor stack(const std::vector<Tensor>& parts, int axis, SourceLocation where) {
+Tensor stack(const std::vector<Tensor>& parts, Exact<int> axis, SourceLocation where) {
   return run_program("stack", where, parts, axis, [&](const Tensors& traced) {
     const DType dtype = common_dtype(traced);
     Tensors rows;
@@ -220,7 +226,7 @@ Tensor stack(const std::vector<Tensor>& parts, int axis, SourceLocation where) {
   })[0];
 }
 
-std::vector<Tensor> split(const Operand& x, int64_t equal_parts, int axis) {
+std::vector<Tensor> split(const Operand& x, Exact<int64_t> equal_parts, Exact<int> axis) {
   return run_program("split", x.where(), {tensor_of(x)}, {equal_parts, axis},
                      [&](const Tensors& v) {
                        if (equal_parts < 1 || v[0].dim(axis) % equal_parts != 0) {
@@ -231,7 +237,7 @@ std::vector<Tensor> split(const Operand& x, int64_t equal_parts, int axis) {
                      });
 }
 
-std::vector<Tensor> unstack(const Operand& x, int axis) {
+std::vector<Tensor> unstack(const Operand& x, Exact<int> axis) {
   return run_program("unstack", x.where(), {tensor_of(x)}, axis, [&](const Tensors& v) {
     Tensors parts = cut(v[0], axis, v[0].dim(axis));
     for (Tensor& part : parts) part = squeeze(part, axis);

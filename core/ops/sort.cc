@@ -16,25 +16,31 @@ Tensors sort_by_first(const Tensors& operands, int axis, bool descending) {
   });
 }
 
+void check_indices_fit(int64_t size) {
+  if (!fits(Number(size), i32)) fail("the indices do not fit in i32");
+}
+
 }  // namespace
 
-Tensor sort(const Operand& x, int axis, bool descending) {
+Tensor sort(const Operand& x, Exact<int> axis, bool descending) {
   return run_array_op("sort", x, {axis, descending}, [&](const Tensor& v) {
     return sort_by_first({v}, normalize_axis(axis, v.rank()), descending)[0];
   });
 }
 
-Tensor argsort(const Operand& x, int axis, bool descending) {
+Tensor argsort(const Operand& x, Exact<int> axis, bool descending) {
   return run_array_op("argsort", x, {axis, descending}, [&](const Tensor& v) {
     const int along = normalize_axis(axis, v.rank());
+    check_indices_fit(v.dim(along));
     return sort_by_first({v, primitive::iota(i32, v.shape(), along)}, along, descending)[1];
   });
 }
 
-std::pair<Tensor, Tensor> top_k(const Operand& x, int64_t k) {
+std::pair<Tensor, Tensor> top_k(const Operand& x, Exact<int64_t> k) {
   const Tensors best = run_program("top_k", x.where(), {tensor_of(x)}, k, [&](const Tensors& v) {
     if (k < 0 || k > v[0].dim(-1))
       fail("cannot take ", k, " from the last axis of ", type_string(v[0]));
+    check_indices_fit(v[0].dim(-1));
     // The primitive orders by bits, which would put a NaN with its sign set last.
     const Tensor canonical = is_float(v[0].dtype()) ? where(isnan(v[0]), NAN, v[0]) : v[0];
     return primitive::top_k(canonical, k);

@@ -101,10 +101,10 @@ Tensor avg_pool(const Operand& x, const Shape& window, const PoolOptions& option
 }
 
 // A window as long as the axis, which is how JAX writes a running sum.
-Tensor cumsum(const Operand& x, int axis, bool reverse) {
+Tensor cumsum(const Operand& x, Exact<int> axis, bool reverse) {
   return run_array_op("cumsum", x, {axis, reverse}, [&](const Tensor& v) {
     const int along = normalize_axis(axis, v.rank());
-    return accumulating(v, [&](const Tensor& wide) {
+    return accumulating(with_room_to_sum(v, v.dim(along)), [&](const Tensor& wide) {
       if (wide.size() == 0) return wide;
       const Dims ones(v.rank(), 1), zeros(v.rank(), 0);
       Dims sizes = ones;

@@ -3,7 +3,7 @@
 core_test writes each program that its checks of values, gradients and batching compile, with the
 results. This parses each with JAX's MLIR bindings, runs it on XLA's CPU back end, and compares.
 
-    python tests/core/check_export.py    # From the repository's root, after ./dev build.
+./dev test-jax runs it.
 """
 
 import os

@@ -242,8 +242,8 @@ TEST(ControlFlowTest, PrintsOncePerStepAndLiveLane) {
   };
   for (const Options& options : all_settings()) {
     testing::internal::CaptureStderr();
-    jit(vmap(count_down), options)(tensor({1, 3}));
-    jit(grad(checkpoint(count_down)), options)(scalar(1.5));
+    (void)jit(vmap(count_down), options)(tensor({1, 3}));
+    (void)jit(grad(checkpoint(count_down)), options)(scalar(1.5));
     EXPECT_EQ(testing::internal::GetCapturedStderr(),
               "k = 1\nk = 3\nk = 2\nk = 1\nk = 1.5\nk = 0.5\n")
         << describe(options);

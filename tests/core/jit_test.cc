@@ -51,8 +51,8 @@ TEST(JitTest, TracesOnceForEachSignatureAndSaysWhy) {
   layer.heads = 5;
   EXPECT_THAT(scale(layer, 0.25, static_arg(3)).data<float>(), ElementsAre(10, 10));
   layer.w = ones({1});
-  scale(layer, 1.0, static_arg(3));
-  scale(std::move(layer), 1.0, static_arg(3));
+  scale.compile(layer, 1.0, static_arg(3));
+  scale.compile(std::move(layer), 1.0, static_arg(3));
   EXPECT_THAT(scale.report().retrace_reasons,
               ElementsAre("static_arg 0 changed", HasSubstr("structure changed"),
                           "argument 0 (w) changed from f32[2] to f32[1]",
@@ -125,7 +125,74 @@ TEST(JitTest, AFailedCallConsumesNothing) {
   EXPECT_ERROR(too_large(std::move(x)), "memory");
   EXPECT_THAT(x.data<float>(), ElementsAre(1, 1));
 }
+
+TEST(JitTest, AFailedCheckLeavesDonatedStateAsItWas) {
+  using State = std::pair<Tensor, Tensor>;
+  const auto after_the_update = [](State state, Tensor limit) {
+    const State next{state.first * 2, state.second + 1};
+    check_that(sum(next.first) < limit, "too large");
+    return next;
+  };
+  const auto within_a_loop = [](State state, Tensor limit) {
+    const auto step = [&](Tensor i, State now) {
+      now.first = scatter_add(now.first, i, 20);
+      check_that(sum(now.first) < limit, "too large");
+      return State{now.first, now.second + 1};
+    };
+    return fori_loop(0, 2, step, state);
+  };
+  for (const Options& options : all_settings()) {
+    SCOPED_TRACE(describe(options));
+    const auto expect_recovery = [&](const auto& function) {
+      const auto step = jit(function, options);
+      State state = jit([] { return State{ones({40}), zeros({3})}; }, options)();
+      EXPECT_ERROR(step(std::move(state), 70.0), "too large");
+      EXPECT_TRUE(near(state.first, ones({40}), 0));
+      EXPECT_TRUE(near(state.second, zeros({3}), 0));
+      EXPECT_EQ(sum(step(std::move(state), 99.0).first).template item<float>(), 80);
+    };
+    expect_recovery(after_the_update);
+    expect_recovery(within_a_loop);
+  }
+}
 // NOLINTEND(bugprone-use-after-move)
+
+TEST(JitTest, AnIntegerArgumentMustFitTheDTypeThatItMeets) {
+  const auto add = jit([](Tensor x, Tensor n) { return x + n; });
+  EXPECT_EQ(add(scalar(1, i8), 100).item<int>(), 101);
+  EXPECT_ERROR(add(scalar(1, i8), 300), "the integer 300 does not fit in i8");
+  EXPECT_ERROR(add(scalar(1, u32), -1), "the integer -1 does not fit in u32");
+  EXPECT_ERROR(add(scalar(1, i32), int64_t{1} << 40), "does not fit in i32");
+  const auto doubled = jit([](Tensor x, Tensor n) { return x + n * 2; });
+  EXPECT_ERROR(doubled(scalar(1, u8), 200), "the integer 400 does not fit in u8");
+}
+
+TEST(JitTest, DropsTheProgramThatWasUsedLongestAgo) {
+  const auto total = jit([](Tensor x) { return sum(x); }, reference_options());
+  constexpr int kKept = 256;
+  for (int size = 1; size <= kKept; ++size) total.compile(ones({size}));
+  total.compile(ones({1}));
+  total.compile(ones({kKept + 1}));
+  EXPECT_EQ(total(ones({1})).item<float>(), 1);
+  EXPECT_EQ(total.report().traces, kKept + 1);
+  EXPECT_EQ(total(ones({2})).item<float>(), 2);
+  EXPECT_EQ(total.report().traces, kKept + 2);
+}
+
+template <typename T>
+struct Base {
+  T w;
+};
+struct Derived : Base<Tensor> {
+  int heads = 1;
+  WEFT_FIELDS(w, heads);
+};
+
+TEST(JitTest, SeesTheFieldsOfABaseClass) {
+  const auto scale = jit([](const Derived& layer) { return layer.w * layer.heads; });
+  EXPECT_EQ(scale(Derived{{scalar(2.0)}, 3}).item<float>(), 6);
+  EXPECT_EQ(scale(Derived{{scalar(5.0)}, 3}).item<float>(), 15);
+}
 
 TEST(JitTest, ReadingATracedTensorNamesTheRemedy) {
   const auto branch = jit([](Tensor x) { return x > 0 ? x : -x; });
@@ -139,7 +206,7 @@ TEST(JitTest, ReadingATracedTensorNamesTheRemedy) {
 TEST(JitTest, AnEscapedTensorIsRefused) {
   Tensor escaped;
   auto leak = [&](Tensor x) { return escaped = x + 1; };
-  jit(leak)(ones({2}));
+  jit(leak).compile(ones({2}));
   EXPECT_ERROR(escaped + 1, "has escaped");
   EXPECT_ERROR(jit([&](Tensor x) { return x + escaped; })(ones({2})), "has escaped");
   EXPECT_ERROR(jit([](Tensor x) { return x; })(escaped), "has escaped");
@@ -193,6 +260,50 @@ TEST(SaveTest, RoundTripsATreeAndRefusesAMismatch) {
   EXPECT_ERROR(load(path, model), "the tensor 'layers.1.w' is not expected");
   EXPECT_ERROR(load(folder / "absent", model), "absent");
   EXPECT_ERROR(save(path, Model()), "the tensor 'rest.0' holds nothing");
+}
+
+enum class Phase : uint8_t { warming, decaying };
+
+struct Progress {
+  Tensor w = zeros({1});
+  int64_t step = 0;
+  double rate = 0;
+  Phase phase = Phase::warming;
+  std::string note;
+  std::vector<float> losses;
+  std::optional<bool> is_done;
+  std::map<std::string, int> counts;
+  WEFT_FIELDS(w, step, rate, phase, note, losses, is_done, counts);
+
+  auto plain() const { return std::tie(step, rate, phase, note, losses, is_done, counts); }
+};
+
+Progress example_run() {
+  return {ones({1}), -7, 0.1, Phase::decaying, "a,\n\xff", {0.5, INFINITY}, true, {{"", 2}}};
+}
+
+TEST(SaveTest, KeepsATreesNumbersAndStrings) {
+  const ScratchFolder folder;
+  save(folder / "run.safetensors", example_run());
+  // The second is the format's first version, which every later weft must read.
+  for (const std::string& path :
+       {std::string(folder / "run.safetensors"), std::string("tests/core/values_v1.safetensors")}) {
+    Progress run;
+    EXPECT_THAT(load(path, run), testing::IsEmpty());
+    EXPECT_EQ(run.plain(), example_run().plain());
+  }
+}
+
+TEST(SaveTest, RefusesNumbersThatDoNotSuitAndKeepsThoseThatAFileLacks) {
+  const ScratchFolder folder;
+  const std::string path = folder / "pair.safetensors";
+  save(path, std::pair(ones({1}), 300));
+  std::pair narrow(zeros({1}), int8_t{5});
+  EXPECT_ERROR(load(path, narrow), "the value '1' is '300', which does not suit its C++ type");
+  EXPECT_EQ(narrow.first.item<float>(), 0);
+  save(path, std::tuple(ones({1})));
+  load(path, narrow);
+  EXPECT_EQ(narrow.second, 5);
 }
 
 }  // namespace

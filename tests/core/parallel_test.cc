@@ -145,7 +145,7 @@ TEST(Shard, KeepsWhatIsLocalLocalAndCombinesTheRest) {
 TEST(Shard, IsPartOfASignature) {
   const auto total = jit([](Tensor x) { return sum(x); }, on(2));
   const Tensor x = ones({4, 4});
-  EXPECT_EQ(collectives_in([&] { total(x); }), 0);
+  EXPECT_EQ(collectives_in([&] { (void)total(x); }), 0);
   EXPECT_EQ(collectives_in([&] { EXPECT_EQ(total(shard(x, 1)).item<float>(), 16); }), 1);
   EXPECT_THAT(total.report().retrace_reasons,
               testing::ElementsAre("argument 0 changed its sharding"));

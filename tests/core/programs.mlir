@@ -197,3 +197,31 @@ func.func @reversed_scan(%xs: tensor<4x5xf64>, %h0: tensor<1x5xf64>) -> (tensor<
   }
   return %0#2, %0#3 : tensor<1x5xf64>, tensor<4x5xf64>
 }
+
+func.func @fused_and_base_two(%x: tensor<4xf64>, %y: tensor<4xf64>, %z: tensor<4xf64>) -> (tensor<4xf64>, tensor<4xf64>, tensor<4xf64>) {
+  %0 = stablehlo.fma %x, %y, %z : tensor<4xf64>
+  %1 = stablehlo.exp2 %0 : tensor<4xf64>
+  %2 = stablehlo.log2 %0 : tensor<4xf64>
+  return %0, %1, %2 : tensor<4xf64>, tensor<4xf64>, tensor<4xf64>
+}
+
+func.func @builtin_calls(%x: tensor<4xf64>) -> (tensor<4xf64>, tensor<4xf64>) {
+  %0 = stablehlo.custom_call @LayoutConstraint(%x) : (tensor<4xf64>) -> tensor<4xf64>
+  %1 = stablehlo.custom_call @cpu_lgamma_ffi(%0) : (tensor<4xf64>) -> tensor<4xf64>
+  %2 = stablehlo.custom_call @cpu_digamma_ffi(%0) : (tensor<4xf64>) -> tensor<4xf64>
+  return %1, %2 : tensor<4xf64>, tensor<4xf64>
+}
+
+func.func @chlo_scans(%x: tensor<2x3xf64>, %start: tensor<2xf64>) -> (tensor<2x3xf64>, tensor<2x3xf64>, tensor<2xf64>) {
+  %sums:2 = chlo.scan(%x) inits (%start) dimension=1 attributes {is_associative = true} {
+  ^bb0(%a: tensor<2xf64>, %b: tensor<2xf64>):
+    %c = stablehlo.add %a, %b : tensor<2xf64>
+    stablehlo.return %c, %c : tensor<2xf64>, tensor<2xf64>
+  } : (tensor<2x3xf64>, tensor<2xf64>) -> (tensor<2x3xf64>, tensor<2xf64>)
+  %steps:2 = chlo.scan(%x) inits (%start) dimension=1 attributes {is_reverse = true} {
+  ^bb0(%a: tensor<2xf64>, %b: tensor<2xf64>):
+    %c = stablehlo.fma %a, %b, %a : tensor<2xf64>
+    stablehlo.return %b, %c : tensor<2xf64>, tensor<2xf64>
+  } : (tensor<2x3xf64>, tensor<2xf64>) -> (tensor<2x3xf64>, tensor<2xf64>)
+  return %sums#0, %steps#0, %steps#1 : tensor<2x3xf64>, tensor<2x3xf64>, tensor<2xf64>
+}

@@ -1,6 +1,7 @@
 #include "weft/optim/optimizers.h"
 
 #include "gmock/gmock.h"
+#include "scratch_folder.h"
 
 #include "weft/core/core.h"
 
@@ -93,9 +94,47 @@ TEST(AdamW, ComputesANormOnlyToClip) {
 TEST(AdamW, NamesMistakes) {
   const AdamW adamw;
   const Params p = start();
-  EXPECT_THAT([&] { adamw.update(p, Params{p.b, p.b}, adamw.init(p)); },
+  EXPECT_THAT([&] { return adamw.update(p, Params{p.b, p.b}, adamw.init(p)); },
               ThrowsMessage<Error>(HasSubstr("'w' is f64[3], but the gradient has f64[1]")));
   EXPECT_THAT([] { AdamW({.beta2 = 1}); }, ThrowsMessage<Error>(HasSubstr("beta2")));
+}
+
+TEST(AdamW, PairsLeavesByTheirNames) {
+  using Named = std::map<std::string, Tensor>;
+  const AdamW adamw;
+  const Named p{{"a", ones({2})}, {"b", ones({2})}}, other{{"a", ones({2})}, {"c", ones({2})}};
+  EXPECT_THAT([&] { return adamw.update(p, other, adamw.init(p)); },
+              ThrowsMessage<Error>(HasSubstr("the gradient has nothing for the parameter 'b'")));
+  EXPECT_THAT([&] { return adamw.update(p, p, adamw.init(other)); },
+              ThrowsMessage<Error>(HasSubstr("state has nothing for the parameter 'b'")));
+}
+
+// Each step is a fortieth of the distance between neighbouring values of bf16.
+template <typename Optimizer>
+float after_many_small_steps(const Optimizer& optimizer) {
+  const auto descend = jit([&](const Tensor& start) {
+    const auto step = [&](Tensor /*i*/, auto both) {
+      return optimizer.update(both.first, ones_like(both.first), both.second);
+    };
+    return fori_loop(0, 2500, step, std::pair(start, optimizer.init(start))).first;
+  });
+  return descend(ones({1}, bf16)).template item<float>();
+}
+
+TEST(Optimizers, SmallUpdatesOfNarrowParametersAddUp) {
+  EXPECT_EQ(after_many_small_steps(Sgd({.learning_rate = 1e-4})), 0.75);
+  EXPECT_EQ(after_many_small_steps(AdamW({.learning_rate = 1e-4, .weight_decay = 0})), 0.75);
+}
+
+TEST(Optimizers, AStateThatWasSavedWithoutRemaindersLoads) {
+  const ScratchFolder folder;
+  const Tensor half = full({2}, 0.5);
+  save(folder / "state", std::map<std::string, Tensor>{
+                             {"step", scalar(3, i32)}, {"mean", half}, {"mean_square", half}});
+  auto state = AdamW().init(ones({2}, bf16));
+  load(folder / "state", state);
+  EXPECT_THAT(state.mean.data<float>(), ElementsAre(0.5, 0.5));
+  EXPECT_THAT(state.remainders.at("").data<float>(), ElementsAre(0, 0));
 }
 
 TEST(Clipping, ScalesOnlyWhatIsTooLong) {
