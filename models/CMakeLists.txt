@@ -1,15 +1,20 @@
 find_library(PCRE2_LIBRARY pcre2-8 REQUIRED)
-find_library(STB_LIBRARY stb REQUIRED)
+# Only its headers: the library is loaded by the first image.
+find_path(GRAPHICSMAGICK_INCLUDE_DIR magick/api.h PATH_SUFFIXES GraphicsMagick REQUIRED)
 
 weft_library(models
   PUBLIC weft_core weft_optim weft_tokenizer
-  PRIVATE nlohmann_json::nlohmann_json ${STB_LIBRARY})
+  PRIVATE nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+target_include_directories(weft_models SYSTEM PRIVATE ${GRAPHICSMAGICK_INCLUDE_DIR})
 
 # The tokenizer needs no tensors, and ships with the runtime.
 get_target_property(sources weft_models SOURCES)
-list(FILTER sources EXCLUDE REGEX "/tokenizer\\.cc$")
+set(tokenizer_sources ${sources})
+set(tokenizer_files "/(tokenizer|tokenizer_folder|added_tokens|pattern)\\.cc$")
+list(FILTER sources EXCLUDE REGEX ${tokenizer_files})
+list(FILTER tokenizer_sources INCLUDE REGEX ${tokenizer_files})
 set_target_properties(weft_models PROPERTIES SOURCES "${sources}")
-add_library(weft_tokenizer STATIC tokenizer.cc)
+add_library(weft_tokenizer STATIC ${tokenizer_sources})
 target_include_directories(weft_tokenizer PUBLIC ${PROJECT_BINARY_DIR}/include/models)
 target_link_libraries(weft_tokenizer
   PUBLIC weft_runtime

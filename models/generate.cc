@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "absl/strings/str_join.h"
+
 #include "weft/core/ops.h"
 #include "weft/models/internal/support.h"
 
@@ -37,19 +39,38 @@ int32_t sample(std::span<const float> logits, const GenerateOptions& options, ui
   return std::ranges::upper_bound(cumulative, uniform * total) - cumulative.begin();
 }
 
+void check_is_implemented(const GenerationConfig& config, const GenerateOptions& options) {
+  std::vector<std::string> settings = config.unimplemented;
+  if (options.temperature != 0) {
+    std::ranges::copy(config.unimplemented_sampling, std::back_inserter(settings));
+  }
+  if (settings.empty()) return;
+  fail("generate: weft does not implement ", absl::StrJoin(settings, ", "),
+       ", which the model's generation_config.json or config.json sets");
+}
+
 Tensor index(int64_t value) { return tensor({static_cast<int32_t>(value)}, {}); }
 
 }  // namespace
 
-Generation generate(const TextModel& model, std::span<const int32_t> prompt,
-                    const GenerateOptions& options) {
-  const GptConfig& config = model.config;
+void check_prompt(const GptConfig& config, std::span<const int32_t> prompt) {
   if (prompt.empty()) fail("generate: the prompt needs at least one token");
-  if (!(options.temperature >= 0)) fail("generate: the temperature must be 0 or more");
+  if (std::ssize(prompt) > config.context) {
+    fail("generate: the prompt has ", prompt.size(), " tokens, and the model's context holds ",
+         config.context);
+  }
   for (int32_t token : prompt) {
     if (token >= 0 && token < config.vocabulary) continue;
     fail("generate: token ", token, " is outside the model's vocabulary of ", config.vocabulary);
   }
+}
+
+Generation generate(const TextModel& model, std::span<const int32_t> prompt,
+                    const GenerateOptions& options) {
+  const GptConfig& config = model.config;
+  check_prompt(config, prompt);
+  if (!(options.temperature >= 0)) fail("generate: the temperature must be 0 or more");
+  check_is_implemented(model.generation, options);
   GptParams params = model.params;
   params.transformer = nn::with_scan(params.transformer, false);
   const auto extend = jit([&](nn::KeyValueCache cache, Tensor tokens, Tensor at, Tensor last) {
@@ -66,7 +87,7 @@ Generation generate(const TextModel& model, std::span<const int32_t> prompt,
       nn::init_cache(config.transformer, 1, capacity, params.tokens.table.dtype());
 
   std::vector<int32_t> text(prompt.begin(), prompt.end());
-  int64_t start = std::max<int64_t>(0, std::ssize(text) - capacity);  // Of the cached window.
+  int64_t start = 0;  // Of the cached window.
   int64_t cached = 0;
   Generation generation;
   while (std::ssize(generation.tokens) < options.tokens) {
@@ -92,7 +113,7 @@ Generation generate(const TextModel& model, std::span<const int32_t> prompt,
     text.push_back(token);
     generation.tokens.push_back(token);
     if (options.on_token) options.on_token(token, scores);
-    if (token == model.tokenizer.end_of_text()) break;
+    if (model.is_eos(token)) break;
   }
   generation.report = extend.report();
   return generation;

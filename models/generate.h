@@ -9,7 +9,7 @@
 namespace weft::models {
 
 struct GenerateOptions {
-  int64_t tokens = 64;     // At most: the end-of-text token also stops it.
+  int64_t tokens = 64;     // At most: an eos token of the model also stops it.
   double temperature = 1;  // 0 always takes the likeliest token.
   int64_t top_k = 0;       // Draws from this many of the likeliest. 0 is all.
   uint64_t seed = 0;
@@ -22,7 +22,11 @@ struct Generation {
   JitReport report;             // At most two programs: one for the prompt, one for a token.
 };
 
-// When the text outgrows the model's context, it goes on from the later half of that context.
+// Fails if the prompt is empty, is longer than the model's context, or has a token that it lacks.
+void check_prompt(const GptConfig& config, std::span<const int32_t> prompt);
+
+// Checks the prompt. When the new tokens outgrow the model's context, it goes on from the later
+// half of that context.
 Generation generate(const TextModel& model, std::span<const int32_t> prompt,
                     const GenerateOptions& options = {});
 

@@ -2,7 +2,7 @@
 
 #include "weft/core/ops.h"
 #include "weft/core/scope.h"
-#include "weft/models/internal/support.h"
+#include "weft/models/internal/refuse.h"
 
 namespace weft::models {
 namespace {
@@ -11,11 +11,11 @@ namespace {
 Tensor embed_tokens(const GptConfig& config, const GptParams& params, const Tensor& tokens,
                     const std::optional<Tensor>& position) {
   if (tokens.rank() != 2 || !is_integer(tokens.dtype())) {
-    fail("gpt: expected integer tokens [batch, length], not ", type_string(tokens));
+    refuse("expected integer tokens [batch, length], not ", type_string(tokens));
   }
   const int64_t length = tokens.dim(1);
   if (length > config.context) {
-    fail("gpt: ", length, " tokens are more than the model's context of ", config.context);
+    refuse(length, " tokens are more than the model's context of ", config.context);
   }
   const Scope scope("embedding");
   const Tensor& table = params.positions.table;
@@ -27,36 +27,41 @@ Tensor embed_tokens(const GptConfig& config, const GptParams& params, const Tens
 // [..., width] -> [..., vocabulary]
 Tensor logits_of(const GptConfig& config, const GptParams& params, const Tensor& x) {
   const Scope scope("head");
+  const nn::Embedding& head = params.head ? *params.head : params.tokens;
   return einsum(x.rank() == 3 ? "btw,vw->btv" : "bw,vw->bv",
                 nn::layer_norm(params.norm, x, config.transformer.norm_epsilon),
-                astype(params.tokens.table, x.dtype()));
+                astype(head.table, x.dtype()));
 }
 
 }  // namespace
 
 GptParams init_gpt(const nn::Initializer& init, const GptConfig& config) {
   if (config.vocabulary < 1 || config.context < 1) {
-    fail("a GPT needs a positive vocabulary and context, not ", config.vocabulary, " and ",
-         config.context);
+    refuse("a GPT needs a positive vocabulary and context, not ", config.vocabulary, " and ",
+           config.context);
   }
   const int64_t width = config.transformer.width;
-  return {.tokens = nn::init_embedding(init, config.vocabulary, width),
-          .positions = nn::init_embedding(init, config.context, width),
-          .transformer = nn::init_transformer(init, config.transformer),
-          .norm = nn::init_layer_norm(init, width)};
+  GptParams params{.tokens = nn::init_embedding(init, config.vocabulary, width),
+                   .positions = nn::init_embedding(init, config.context, width),
+                   .transformer = nn::init_transformer(init, config.transformer),
+                   .norm = nn::init_layer_norm(init, width)};
+  if (!config.tied_head) params.head = nn::init_embedding(init, config.vocabulary, width);
+  return params;
 }
 
-Tensor gpt(const GptConfig& config, const GptParams& params, const Tensor& tokens,
+Tensor gpt(const GptConfig& config, const GptParams& params, const Operand& tokens,
            const nn::ForwardOptions& options) {
-  const Tensor x = embed_tokens(config, params, tokens, {});
+  const CallSite site("gpt", tokens.where());
+  const Tensor x = embed_tokens(config, params, tokens.value(), {});
   const Tensor mask = nn::causal_mask(x.dim(1), x.dim(1));
   return logits_of(config, params,
                    nn::transformer(config.transformer, params.transformer, x, mask, options));
 }
 
-Tensor gpt(const GptConfig& config, const GptParams& params, const Tensor& tokens,
+Tensor gpt(const GptConfig& config, const GptParams& params, const Operand& tokens,
            nn::KeyValueCache& cache, const Tensor& position, const Tensor& last) {
-  Tensor x = embed_tokens(config, params, tokens, position);
+  const CallSite site("gpt", tokens.where());
+  Tensor x = embed_tokens(config, params, tokens.value(), position);
   x = nn::transformer(config.transformer, params.transformer, x, cache, position);
   return logits_of(config, params, take(x, last, 1));
 }

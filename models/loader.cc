@@ -3,10 +3,12 @@
 #include <condition_variable>
 #include <deque>
 #include <mutex>
-#include <thread>
+#include <stop_token>
 #include <utility>
 
+#include "weft/runtime/fork.h"
 #include "weft/runtime/profile.h"
+#include "weft/runtime/thread.h"
 
 namespace weft::detail {
 
@@ -14,17 +16,39 @@ class Prefetcher::Impl {
  public:
   Impl(std::function<std::any(int64_t)> make, const LoaderOptions& options)
       : make_(std::move(make)), options_(options), index_(options.start) {
-    if (options.prefetch > 0) thread_ = std::jthread([this](std::stop_token stop) { fill(stop); });
+    if (options.prefetch <= 0) return;
+    // If the system refuses a thread, next() makes each batch.
+    absl::StatusOr<Thread> thread = Thread::start([this] { fill(stop_.get_token()); });
+    if (thread.ok()) thread_.emplace(*std::move(thread));
+  }
+  ~Impl() { stop_.request_stop(); }
+
+  // A child of fork lacks the thread, which may have been anywhere. So it neither uses nor destroys
+  // its parent's Impl, and makes another.
+  static std::shared_ptr<Impl> create(std::function<std::any(int64_t)> make,
+                                      const LoaderOptions& options) {
+    const auto destroy = [](Impl* impl) {
+      if (!impl->is_inherited()) delete impl;
+    };
+    return {new Impl(std::move(make), options), destroy};
+  }
+  bool is_inherited() const { return fork_depth_ != fork_depth(); }
+  std::shared_ptr<Impl> create_for_the_rest() const {
+    LoaderOptions rest = options_;
+    rest.start = taken_all_ ? rest.stop : rest.start + taken_;
+    return create(make_, rest);
   }
 
   std::any next() {
     const WaitingForData waiting;
     std::unique_lock lock(mutex_);
-    if (options_.prefetch <= 0 && !ended_) add(make_one());
+    if (!thread_ && !ended_) add(make_one());
     changed_.wait(lock, [&] { return ended_ || !ready_.empty(); });
     if (ready_.empty()) return {};
     Result result = std::move(ready_.front());
     ready_.pop_front();
+    ++taken_;
+    taken_all_ = !result.batch.has_value();
     changed_.notify_all();
     if (result.error) std::rethrow_exception(result.error);
     return std::move(result.batch);
@@ -64,18 +88,24 @@ class Prefetcher::Impl {
 
   const std::function<std::any(int64_t)> make_;
   const LoaderOptions options_;
+  const int fork_depth_ = fork_depth();
   int64_t index_;
 
   std::mutex mutex_;
   std::condition_variable_any changed_;
   std::deque<Result> ready_;
-  bool ended_ = false;
-  std::jthread thread_;  // Last, so that it is joined before the rest is destroyed.
+  int64_t taken_ = 0;
+  bool ended_ = false, taken_all_ = false;
+  std::stop_source stop_;
+  std::optional<Thread> thread_;  // Last, so that it is joined before the rest is destroyed.
 };
 
 Prefetcher::Prefetcher(std::function<std::any(int64_t)> make, const LoaderOptions& options)
-    : impl_(std::make_shared<Impl>(std::move(make), options)) {}
+    : impl_(Impl::create(std::move(make), options)) {}
 
-std::any Prefetcher::next() { return impl_->next(); }
+std::any Prefetcher::next() {
+  if (impl_->is_inherited()) impl_ = impl_->create_for_the_rest();
+  return impl_->next();
+}
 
 }  // namespace weft::detail

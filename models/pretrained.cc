@@ -1,5 +1,6 @@
 #include "weft/models/pretrained.h"
 
+#include <algorithm>
 #include <filesystem>
 #include <set>
 
@@ -26,6 +27,14 @@ class StoredTensors {
   }
 
   bool contains(const std::string& key) const { return tensors_.contains(key); }
+
+  const Tensor& at(const std::string& key) const { return tensors_.at(key); }
+
+  void rename(const std::string& from, const std::string& to) {
+    auto node = tensors_.extract(from);
+    node.key() = to;
+    tensors_.insert(std::move(node));
+  }
 
   Tensor take(const std::string& key, const Shape& shape) {
     const auto node = tensors_.extract(key);
@@ -68,8 +77,26 @@ std::string with_torch_field(const std::string& name) {
   return name.substr(0, dot) + (name.substr(dot).starts_with(".b") ? ".bias" : ".weight");
 }
 
+constexpr char kHeadKey[] = "lm_head.weight";
+
+// Decides as transformers does. A config that ties the head is wrong if the file has two different
+// matrices, and a file with one may hold it under either name.
+bool has_tied_head(const GptConfig& config, StoredTensors& stored) {
+  if (!config.tied_head || !stored.contains(kHeadKey)) return config.tied_head;
+  for (const char* key : {"transformer.wte.weight", "wte.weight"}) {
+    if (!stored.contains(key)) continue;
+    const Shape shape{config.vocabulary, config.transformer.width};
+    if (stored.at(key).to_vector<float>() != stored.at(kHeadKey).to_vector<float>()) return false;
+    (void)stored.take(kHeadKey, shape);
+    return true;
+  }
+  stored.rename(kHeadKey, "wte.weight");
+  return true;
+}
+
 // GPT-2 stores its matrices as [in, out], as weft does.
 Tensor from_hugging_face_gpt(StoredTensors& stored, const std::string& name, const Shape& shape) {
+  if (name == "head.table") return stored.take(kHeadKey, shape);
   const std::string key = absl::StrReplaceAll(with_torch_field(name), {{"tokens", "wte"},
                                                                        {"positions", "wpe"},
                                                                        {"transformer.blocks", "h"},
@@ -124,8 +151,8 @@ Tensor from_hugging_face_vit(StoredTensors& stored, const VitConfig& config,
 
 // Turns a tree made by shape_only into the parameters.
 template <typename Params, typename FromHuggingFace>
-void fill(Params& params, const std::string& path, FromHuggingFace from_hugging_face) {
-  StoredTensors stored(path);
+void fill(Params& params, StoredTensors& stored, const std::string& path,
+          FromHuggingFace from_hugging_face) {
   const bool is_checkpoint = !fs::is_directory(path);
   blaming(path, [&] {
     for_each_leaf(params, [&](const std::string& name, Tensor& leaf) {
@@ -133,10 +160,10 @@ void fill(Params& params, const std::string& path, FromHuggingFace from_hugging_
       leaf = is_checkpoint ? stored.take("params." + name, shape)
                            : from_hugging_face(stored, name, shape);
     });
-    // Optimizer states, GPT-2's stored masks and its copy of the embedding may be left.
+    // Optimizer states and GPT-2's stored masks may be left.
     stored.check_none_left([&](const std::string& key) {
       return is_checkpoint ? key.starts_with("params.")
-                           : key.ends_with(".weight") && key != "lm_head.weight";
+                           : key.ends_with(".weight") || key == "lm_head.bias";
     });
   });
 }
@@ -148,11 +175,18 @@ void write_checkpoint(const std::string& path, const Model& model) {
 
 }  // namespace
 
+bool TextModel::is_eos(int32_t token) const {
+  if (!generation.eos_tokens) return token == tokenizer.end_of_text();
+  return std::ranges::count(*generation.eos_tokens, token) != 0;
+}
+
 TextModel load_text_model(const std::string& name) {
   const std::string path = find_model(name);
   const Metadata description = read_description(path);
   TextModel model = blaming(path, [&] { return text_model_of(description); });
+  StoredTensors stored(path);
   if (fs::is_directory(path)) {
+    model.config.tied_head = blaming(path, [&] { return has_tied_head(model.config, stored); });
     const std::optional<Tokenizer> tokenizer = Tokenizer::from_folder(path);
     if (!tokenizer && model.config.vocabulary != model.tokenizer.size()) {
       fail(path, " has no tokenizer: it needs tokenizer.json, or vocab.json and merges.txt");
@@ -160,7 +194,7 @@ TextModel load_text_model(const std::string& name) {
     model.tokenizer = tokenizer.value_or(Tokenizer());
   }
   model.params = blaming(path, [&] { return init_gpt(shape_only, model.config); });
-  fill(model.params, path, from_hugging_face_gpt);
+  fill(model.params, stored, path, from_hugging_face_gpt);
   return model;
 }
 
@@ -169,9 +203,11 @@ ImageModel load_image_model(const std::string& name) {
   const Metadata description = read_description(path);
   ImageModel model = blaming(path, [&] { return image_model_of(description); });
   model.params = blaming(path, [&] { return init_vit(shape_only, model.config); });
-  fill(model.params, path, [&](StoredTensors& stored, const std::string& key, const Shape& shape) {
-    return from_hugging_face_vit(stored, model.config, key, shape);
-  });
+  StoredTensors stored(path);
+  fill(model.params, stored, path,
+       [&](StoredTensors& tensors, const std::string& key, const Shape& shape) {
+         return from_hugging_face_vit(tensors, model.config, key, shape);
+       });
   return model;
 }
 

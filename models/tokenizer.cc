@@ -1,17 +1,15 @@
 #include "weft/models/tokenizer.h"
 
-#define PCRE2_CODE_UNIT_WIDTH 8
 #include <array>
-#include <filesystem>
+#include <deque>
 #include <queue>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_split.h"
-#include <pcre2.h>
 
+#include "weft/models/internal/added_tokens.h"
 #include "weft/models/internal/json.h"
-#include "weft/runtime/file.h"
-#include "weft/runtime/status.h"
+#include "weft/models/internal/pattern.h"
 
 namespace weft::models {
 namespace {
@@ -23,34 +21,11 @@ constexpr char kWordPattern[] =
     R"('(?:[stmd]|re|ve|ll)| ?\p{L}+| ?\p{N}+| ?[^\p{White_Space}\p{L}\p{N}]+)"
     R"(|\p{White_Space}+(?!\P{White_Space})|\p{White_Space}+)";
 
-const pcre2_code* word_pattern() {
-  static const pcre2_code* const pattern = [] {
-    int error = 0;
-    size_t offset = 0;
-    pcre2_code* code = pcre2_compile(reinterpret_cast<PCRE2_SPTR>(kWordPattern),
-                                     PCRE2_ZERO_TERMINATED, PCRE2_UTF, &error, &offset, nullptr);
-    if (code == nullptr) fail("the tokenizer needs PCRE2 10.40 or later, with Unicode");
-    pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);  // Where this fails, the interpreter runs.
-    return code;
-  }();
-  return pattern;
-}
-
 template <typename F>
 void for_each_word(std::string_view text, F visit) {
-  const std::unique_ptr<pcre2_match_data, decltype(&pcre2_match_data_free)> match(
-      pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
+  static const Pattern& word = *new Pattern(kWordPattern);
   for (size_t at = 0; at < text.size();) {
-    // The first call checks the encoding of the whole text.
-    const int result =
-        pcre2_match(word_pattern(), reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(), at,
-                    at == 0 ? 0 : PCRE2_NO_UTF_CHECK, match.get(), nullptr);
-    if (result < 0) {
-      PCRE2_UCHAR cause[128];
-      pcre2_get_error_message(result, cause, sizeof cause);
-      fail("cannot tokenize the text: ", reinterpret_cast<const char*>(cause));
-    }
-    const size_t end = pcre2_get_ovector_pointer(match.get())[1];
+    const size_t end = word.match(text, at).value();  // Every character begins some word.
     visit(text.substr(at, end - at));
     at = end;
   }
@@ -84,23 +59,66 @@ std::string unspell(const std::string& token) {
   return result;
 }
 
+// transformers turns the file's "truncation" and "padding" off unless its caller asks for them. The
+// options for unknown tokens never act, since every byte has a token.
 void check_is_gpt2_style(const Json& json) {
-  const Json splitter = json.value("pre_tokenizer", Json());
-  if (json.at("model").value("type", "BPE") != "BPE" || !splitter.is_object() ||
-      splitter.value("type", "") != "ByteLevel" || splitter.value("add_prefix_space", false) ||
-      !splitter.value("use_regex", true) || !json.value("normalizer", Json()).is_null()) {
-    fail("the tokenizer is not GPT-2's kind: byte-level BPE, with no normalizer or prefix space");
+  const Json& model = json.at("model");
+  require_setting(model, "type", "BPE");
+  require_setting(model, "dropout", 0);
+  require_setting(model, "continuing_subword_prefix", "");
+  require_setting(model, "end_of_word_suffix", "");
+  require_setting(model, "ignore_merges", false);
+  require_setting(json, "normalizer", {{"type", "Sequence"}, {"normalizers", Json::array()}});
+  const Json& splitter = member(json, "pre_tokenizer");
+  if (member(splitter, "type") != "ByteLevel") refuse_setting("pre_tokenizer", splitter);
+  require_setting(splitter, "use_regex", true);
+  const Json& decoder = member(json, "decoder");
+  if (!decoder.is_null() && member(decoder, "type") != "ByteLevel") {
+    refuse_setting("decoder", decoder);
   }
+}
+
+// The tokens that a post-processor puts around a text.
+struct Frame {
+  std::vector<int32_t> before, after;
+};
+
+void read_post_processor(const Json& processor, Frame& frame) {
+  const Json& type = member(processor, "type");
+  if (processor.is_null() || type == "ByteLevel") return;  // That one only moves offsets.
+  if (type == "Sequence") {
+    for (const Json& step : processor.at("processors")) read_post_processor(step, frame);
+    return;
+  }
+  if (type != "TemplateProcessing" || !frame.before.empty() || !frame.after.empty()) {
+    refuse_setting("post_processor", processor);
+  }
+  int texts = 0;
+  for (const Json& piece : processor.at("single")) {
+    if (piece.contains("Sequence")) {
+      ++texts;
+      continue;
+    }
+    const std::string name = piece.at("SpecialToken").at("id");
+    for (const Json& id : processor.at("special_tokens").at(name).at("ids")) {
+      (texts == 0 ? frame.before : frame.after).push_back(id);
+    }
+  }
+  if (texts != 1) refuse_setting("post_processor", processor);
 }
 
 }  // namespace
 
 class Tokenizer::Bpe {
  public:
-  explicit Bpe(const Json& json) : json_(json.dump()) {
+  explicit Bpe(const Json& json)
+      : json_(json.dump()),
+        add_prefix_space_(flag(member(json, "pre_tokenizer"), "add_prefix_space")),
+        raw_tokens_(flag(json, "split_special_tokens")),
+        normalized_tokens_(flag(json, "split_special_tokens")) {
     check_is_gpt2_style(json);
     const Json& vocabulary = json.at("model").at("vocab");
-    const Json added = json.value("added_tokens", Json::array());
+    const Json& added = member(json, "added_tokens");
     absl::flat_hash_map<std::string, int32_t> ids;
     const auto define = [&](int64_t id, std::string bytes) {
       if (id < 0 || id >= vocabulary.size() + added.size())
@@ -112,10 +130,21 @@ class Tokenizer::Bpe {
       define(id, unspell(token));
       ids[token] = id;
     }
-    for (const Json& token : added) {
-      const std::string content = token.at("content");
-      define(token.at("id"), content);
-      if (!content.empty()) specials_[content] = token.at("id");
+    const std::string eos = json.value("eos_token", kEndOfText);
+    for (const Json& entry : added) {
+      define(entry.at("id"), entry.at("content"));
+      AddedToken token{.content = entry.at("content"),
+                       .id = entry.at("id"),
+                       .lstrip = flag(entry, "lstrip"),
+                       .rstrip = flag(entry, "rstrip"),
+                       .single_word = flag(entry, "single_word"),
+                       .special = flag(entry, "special")};
+      if (token.content == eos) end_of_text_ = token.id;
+      (flag(entry, "normalized") ? normalized_tokens_ : raw_tokens_).add(std::move(token));
+    }
+    read_post_processor(member(json, "post_processor"), frame_);
+    for (int32_t id : encode("")) {
+      if (id < 0 || id >= texts_.size()) fail("the \"post_processor\" adds the unknown token ", id);
     }
 
     const auto id_of = [&](const std::string& token) {
@@ -128,12 +157,13 @@ class Tokenizer::Bpe {
       const auto [left, right] = merge.is_string()
                                      ? Pair(absl::StrSplit(merge.get<std::string>(), ' '))
                                      : merge.get<Pair>();
-      merges_.try_emplace({id_of(left), id_of(right)}, Merge{rank++, id_of(left + right)});
+      merges_[{id_of(left), id_of(right)}] = {.rank = rank++, .token = id_of(left + right)};
     }
   }
 
   std::vector<int32_t> encode(std::string_view text) const {
-    std::vector<int32_t> tokens;
+    Pattern::check_utf8(text);
+    std::vector<int32_t> tokens = frame_.before;
     // Where the tokens of each word first appeared: most words come again.
     absl::flat_hash_map<std::string_view, std::pair<size_t, size_t>> seen;
     const auto add_word = [&](std::string_view word) {
@@ -144,37 +174,29 @@ class Tokenizer::Bpe {
       merge_word(word, tokens);
       end = tokens.size();
     };
-    size_t start = 0;
-    for (size_t at = 0; at < text.size();) {
-      const auto* special = special_at(text.substr(at));
-      if (special == nullptr) {
-        ++at;
-        continue;
+    std::deque<std::string> prefixed;  // `seen` points into these.
+    for (const Segment& segment : normalized_tokens_.split(raw_tokens_.split({{.text = text}}))) {
+      if (segment.token) {
+        tokens.push_back(*segment.token);
+      } else if (add_prefix_space_ && !segment.text.starts_with(' ')) {
+        for_each_word(prefixed.emplace_back(" ").append(segment.text), add_word);
+      } else {
+        for_each_word(segment.text, add_word);
       }
-      for_each_word(text.substr(start, at - start), add_word);
-      tokens.push_back(special->second);
-      start = at += special->first.size();
     }
-    for_each_word(text.substr(start), add_word);
+    tokens.insert(tokens.end(), frame_.after.begin(), frame_.after.end());
     return tokens;
   }
 
   const std::string& json() const { return json_; }
   const std::vector<std::string>& texts() const { return texts_; }
-  const auto& specials() const { return specials_; }
+  std::optional<int32_t> end_of_text() const { return end_of_text_; }
 
  private:
   struct Merge {
     int32_t rank;
     int32_t token;
   };
-
-  const std::pair<const std::string, int32_t>* special_at(std::string_view text) const {
-    for (const auto& special : specials_) {
-      if (text.starts_with(special.first)) return &special;
-    }
-    return nullptr;
-  }
 
   // Merges the best-ranked pair of neighbours until none is left. With a queue and a linked list,
   // a word of n bytes costs n log n.
@@ -217,10 +239,14 @@ class Tokenizer::Bpe {
   }
 
   std::string json_;
+  bool add_prefix_space_;
+  // Tokens that are found before normalising take precedence over those that are found after it.
+  AddedTokens raw_tokens_, normalized_tokens_;
+  Frame frame_;
+  std::optional<int32_t> end_of_text_;
   std::vector<std::string> texts_;
   std::array<int32_t, 256> byte_tokens_;
   absl::flat_hash_map<std::pair<int32_t, int32_t>, Merge> merges_;
-  std::map<std::string, int32_t, std::greater<>> specials_;  // A token comes before its prefixes.
 };
 
 Tokenizer Tokenizer::from_json(std::string_view json) {
@@ -229,26 +255,6 @@ Tokenizer Tokenizer::from_json(std::string_view json) {
     return std::make_shared<const Bpe>(parse_json_object("the tokenizer", json));
   });
   return tokenizer;
-}
-
-std::optional<Tokenizer> Tokenizer::from_folder(const std::string& folder) {
-  std::error_code ignored;
-  if (const std::string path = folder + "/tokenizer.json"; std::filesystem::exists(path, ignored)) {
-    const std::string text = value_or_throw(read_text(path));
-    return blaming(path, [&] { return from_json(text); });
-  }
-  const std::string path = folder + "/vocab.json";
-  if (!std::filesystem::exists(path, ignored)) return std::nullopt;
-  const Json vocabulary = parse_json_object(path, value_or_throw(read_text(path)));
-  std::vector<std::string> merges =
-      absl::StrSplit(value_or_throw(read_text(folder + "/merges.txt")), '\n', absl::SkipEmpty());
-  if (!merges.empty() && merges[0].starts_with("#version")) merges.erase(merges.begin());
-  Json json = {{"pre_tokenizer", {{"type", "ByteLevel"}}},
-               {"model", {{"vocab", vocabulary}, {"merges", merges}}}};
-  if (vocabulary.contains(kEndOfText)) {
-    json["added_tokens"].push_back({{"id", vocabulary[kEndOfText]}, {"content", kEndOfText}});
-  }
-  return blaming(folder, [&] { return from_json(json.dump()); });
 }
 
 std::vector<int32_t> Tokenizer::encode(std::string_view text) const {
@@ -269,8 +275,7 @@ std::string Tokenizer::decode(std::span<const int32_t> tokens) const {
 int64_t Tokenizer::size() const { return bpe_ ? bpe_->texts().size() : 256; }
 
 std::optional<int32_t> Tokenizer::end_of_text() const {
-  if (!bpe_ || !bpe_->specials().contains(kEndOfText)) return std::nullopt;
-  return bpe_->specials().at(kEndOfText);
+  return bpe_ ? bpe_->end_of_text() : std::nullopt;
 }
 
 std::string Tokenizer::to_json() const { return bpe_ ? bpe_->json() : ""; }

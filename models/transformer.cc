@@ -6,7 +6,7 @@
 #include "weft/core/ops.h"
 #include "weft/core/random.h"
 #include "weft/core/scope.h"
-#include "weft/models/internal/support.h"
+#include "weft/models/internal/refuse.h"
 
 namespace weft::nn {
 namespace {
@@ -17,22 +17,22 @@ using Attend = std::function<Tensor(const Tensor& q, const Tensor& k, const Tens
 
 void validate(const TransformerConfig& config) {
   if (config.layers < 1 || config.layers > kMaxLayers) {
-    fail("a transformer has 1 to ", kMaxLayers, " layers, not ", config.layers);
+    refuse("a transformer has 1 to ", kMaxLayers, " layers, not ", config.layers);
   }
   if (config.width < 1 || config.heads < 1 || config.width % config.heads != 0) {
-    fail("a width of ", config.width, " cannot be divided among ", config.heads, " heads");
+    refuse("a width of ", config.width, " cannot be divided among ", config.heads, " heads");
   }
-  if (config.hidden < 1) fail("the MLP's width must be positive, not ", config.hidden);
+  if (config.hidden < 1) refuse("the MLP's width must be positive, not ", config.hidden);
 }
 
 void check_input(const TransformerConfig& config, const Transformer& params, const Tensor& x) {
   validate(config);
   const int64_t layers = params.stacked ? params.stacked->qkv.w.dim(0) : params.blocks.size();
   if (layers != config.layers) {
-    fail("transformer: the parameters have ", layers, " layers, not ", config.layers);
+    refuse("the parameters have ", layers, " layers, not ", config.layers);
   }
   if (x.rank() != 3 || x.dim(2) != config.width) {
-    fail("transformer: expected [batch, length, ", config.width, "], not ", type_string(x));
+    refuse("expected [batch, length, ", config.width, "], not ", type_string(x));
   }
 }
 
@@ -117,14 +117,18 @@ Transformer with_scan(Transformer params, bool scan) {
   return result;
 }
 
-Tensor transformer(const TransformerConfig& config, const Transformer& params, const Tensor& x,
+Tensor transformer(const TransformerConfig& config, const Transformer& params, const Operand& input,
                    const std::optional<Tensor>& mask, const ForwardOptions& options) {
+  const CallSite site("transformer", input.where());
+  const Tensor x = input.value();
   check_input(config, params, x);
   const Attend attend = [&](auto& q, auto& k, auto& v) { return attention(q, k, v, mask); };
   Tensor y =
       drop(astype(x, options.compute_dtype.value_or(x.dtype())), fork(options, config.layers));
   if (params.stacked) {
+    const CallSite& outer = *CallSite::current();
     const auto body = [&](const Tensor& carry, const std::pair<Block, Tensor>& layer) {
+      const CallSite again(outer.name(), outer.where());  // scan takes its body for the user's.
       const Scope scope("block");
       const auto& [block, index] = layer;
       return std::pair(apply_block(config, block, carry, attend, fork(options, index)), None());
@@ -138,8 +142,8 @@ Tensor transformer(const TransformerConfig& config, const Transformer& params, c
   return y;
 }
 
-KeyValueCache init_cache(const TransformerConfig& config, int64_t batch, int64_t capacity,
-                         DType dtype) {
+KeyValueCache init_cache(const TransformerConfig& config, Exact<int64_t> batch,
+                         Exact<int64_t> capacity, DType dtype) {
   validate(config);
   const Shape shape{batch, capacity, config.heads, config.width / config.heads};
   KeyValueCache cache;
@@ -150,13 +154,14 @@ KeyValueCache init_cache(const TransformerConfig& config, int64_t batch, int64_t
   return cache;
 }
 
-Tensor transformer(const TransformerConfig& config, const Transformer& params, const Tensor& x,
+Tensor transformer(const TransformerConfig& config, const Transformer& params, const Operand& input,
                    KeyValueCache& cache, const Tensor& position) {
+  const CallSite site("transformer", input.where());
+  const Tensor x = input.value();
   check_input(config, params, x);
-  if (params.stacked)
-    fail("transformer: a cache needs the layers apart: call with_scan(..., false)");
+  if (params.stacked) refuse("a cache needs the layers apart: call with_scan(..., false)");
   if (cache.keys.size() != config.layers || cache.values.size() != config.layers) {
-    fail("transformer: the cache has ", cache.keys.size(), " layers, not ", config.layers);
+    refuse("the cache has ", cache.keys.size(), " layers, not ", config.layers);
   }
   const Tensor mask = causal_mask(x.dim(1), cache.keys[0].dim(1), position);
   Tensor y = x;

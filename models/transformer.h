@@ -42,10 +42,10 @@ struct ForwardOptions {
 Transformer init_transformer(const Initializer& init, const TransformerConfig& config);
 
 // The same weights, stacked or apart.
-Transformer with_scan(Transformer params, bool scan);
+[[nodiscard]] Transformer with_scan(Transformer params, bool scan);
 
 // [batch, length, width] -> the same. `mask` is as for attention().
-Tensor transformer(const TransformerConfig& config, const Transformer& params, const Tensor& x,
+Tensor transformer(const TransformerConfig& config, const Transformer& params, const Operand& x,
                    const std::optional<Tensor>& mask, const ForwardOptions& options = {});
 
 // Every layer's keys and values, each [batch, capacity, heads, head width].
@@ -53,12 +53,12 @@ struct KeyValueCache {
   std::vector<Tensor> keys, values;
   WEFT_FIELDS(keys, values);
 };
-KeyValueCache init_cache(const TransformerConfig& config, int64_t batch, int64_t capacity,
-                         DType dtype = f32);
+KeyValueCache init_cache(const TransformerConfig& config, Exact<int64_t> batch,
+                         Exact<int64_t> capacity, DType dtype = f32);
 
 // Runs the causal transformer on the positions from `position` on, which must fit in the cache, and
 // writes their keys and values into it. The layers must be apart.
-Tensor transformer(const TransformerConfig& config, const Transformer& params, const Tensor& x,
+Tensor transformer(const TransformerConfig& config, const Transformer& params, const Operand& x,
                    KeyValueCache& cache, const Tensor& position);
 
 }  // namespace weft::nn

@@ -4,7 +4,7 @@
 
 #include "weft/core/ops.h"
 #include "weft/core/scope.h"
-#include "weft/models/internal/support.h"
+#include "weft/models/internal/refuse.h"
 
 namespace weft::models {
 namespace {
@@ -14,17 +14,17 @@ void validate(const VitConfig& config) {
   constexpr int64_t kMaxChannels = 1 << 10;
   if (config.image_size < 1 || config.image_size > kMaxImageSize || config.channels < 1 ||
       config.channels > kMaxChannels) {
-    fail("a ViT takes up to ", kMaxChannels, " channels of up to ", kMaxImageSize,
-         " pixels a side, not ", config.channels, " of ", config.image_size);
+    refuse("a ViT takes up to ", kMaxChannels, " channels of up to ", kMaxImageSize,
+           " pixels a side, not ", config.channels, " of ", config.image_size);
   }
   if (config.patch_size < 1 || config.image_size % config.patch_size != 0) {
-    fail("an image size of ", config.image_size, " cannot be divided into patches of ",
-         config.patch_size);
+    refuse("an image size of ", config.image_size, " cannot be divided into patches of ",
+           config.patch_size);
   }
-  if (config.classes < 1) fail("a ViT needs at least one class");
+  if (config.classes < 1) refuse("a ViT needs at least one class");
   for (size_t count : {config.pixel_mean.size(), config.pixel_stddev.size()}) {
     if (count == 1 || count == config.channels) continue;
-    fail("the pixel mean and deviation need 1 or ", config.channels, " values, not ", count);
+    refuse("the pixel mean and deviation need 1 or ", config.channels, " values, not ", count);
   }
 }
 
@@ -39,7 +39,7 @@ Tensor embed_patches(const VitConfig& config, const VitParams& params, Tensor im
                      std::optional<DType> compute_dtype) {
   const Scope scope("embedding");
   if (images.dtype() == u8) {
-    images = (astype(images, f32) * (1.0 / 255) - per_channel(config.pixel_mean)) /
+    images = (astype(images, f32) * config.pixel_scale - per_channel(config.pixel_mean)) /
              per_channel(config.pixel_stddev);
   }
   const int64_t batch = images.dim(0);
@@ -69,14 +69,16 @@ VitParams init_vit(const nn::Initializer& init, const VitConfig& config) {
           .head = nn::init_linear(init, width, config.classes, 0.02)};
 }
 
-Tensor vit(const VitConfig& config, const VitParams& params, const Tensor& images,
+Tensor vit(const VitConfig& config, const VitParams& params, const Operand& input,
            const nn::ForwardOptions& options) {
+  const CallSite site("vit", input.where());
+  const Tensor images = input.value();
   validate(config);
   const int64_t size = config.image_size;
   if (images.rank() != 4 || images.shape() != Shape{images.dim(0), config.channels, size, size} ||
       (images.dtype() != u8 && !is_float(images.dtype()))) {
-    fail("vit: expected u8 or float images [batch, ", config.channels, ", ", size, ", ", size,
-         "], not ", type_string(images));
+    refuse("expected u8 or float images [batch, ", config.channels, ", ", size, ", ", size,
+           "], not ", type_string(images));
   }
   Tensor x = embed_patches(config, params, images, options.compute_dtype);
   x = nn::transformer(config.transformer, params.transformer, x, {}, options);

@@ -14,9 +14,10 @@ struct VitConfig {
   int64_t channels = 3;
   int64_t classes = 1000;
   nn::TransformerConfig transformer = {.layers = 12, .width = 768, .heads = 12, .hidden = 3072};
-  // For each channel, or one for all, on the scale where white is 1.
+  // For each channel, or one for all, after a byte is multiplied by `pixel_scale`.
   std::vector<float> pixel_mean = {0.5};
   std::vector<float> pixel_stddev = {0.5};
+  double pixel_scale = 1.0 / 255;
 };
 
 struct VitParams {
@@ -33,7 +34,7 @@ VitParams init_vit(const nn::Initializer& init, const VitConfig& config);
 
 // Images [batch, channels, size, size] -> logits [batch, classes]. Pixels in u8 are normalised
 // here; floats must be so already.
-Tensor vit(const VitConfig& config, const VitParams& params, const Tensor& images,
+Tensor vit(const VitConfig& config, const VitParams& params, const Operand& images,
            const nn::ForwardOptions& options = {});
 
 }  // namespace weft::models

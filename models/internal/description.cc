@@ -2,7 +2,9 @@
 
 #include <filesystem>
 
+#include "weft/models/internal/generation_config.h"
 #include "weft/models/internal/json.h"
+#include "weft/models/internal/preprocessor.h"
 #include "weft/runtime/file.h"
 #include "weft/runtime/status.h"
 
@@ -10,7 +12,8 @@ namespace weft::models {
 namespace {
 
 constexpr char kFormat[] = "weft-checkpoint";
-constexpr char kVersion[] = "1";
+constexpr char kVersion[] = "2";
+constexpr char kFirstVersion[] = "1";
 constexpr int64_t kMaxSize = 1 << 24;
 
 // What config.json calls the transformer's settings.
@@ -26,21 +29,28 @@ constexpr Keys kVitKeys = {
 constexpr std::pair<const char*, nn::Gelu> kActivations[] = {
     {"gelu", nn::Gelu::exact}, {"gelu_new", nn::Gelu::tanh}, {"gelu_pytorch_tanh", nn::Gelu::tanh}};
 
-// Variants that would load, and then give wrong results, with the value that weft implements.
-constexpr std::pair<const char*, bool> kFixedSwitches[] = {
-    {"scale_attn_weights", true},   {"scale_attn_by_inverse_layer_idx", false},
-    {"add_cross_attention", false}, {"qkv_bias", true},
-    {"do_rescale", true},           {"do_center_crop", false}};
+// GPT-2's config also answers to the names that other models use.
+constexpr std::pair<const char*, const char*> kGptAliases[] = {
+    {"hidden_size", "n_embd"},
+    {"max_position_embeddings", "n_positions"},
+    {"num_attention_heads", "n_head"},
+    {"num_hidden_layers", "n_layer"}};
 
 Json json_in(const Metadata& description, const std::string& key) {
   if (!description.contains(key)) return Json::object();
-  Json json = parse_json_object("the " + key, description.at(key));
-  for (const auto& [name, value] : kFixedSwitches) {
-    if (json.contains(name) && json[name] == !value) {
-      fail("weft does not implement \"", name, "\": ", json[name].dump());
-    }
-  }
-  return json;
+  return parse_json_object("the " + key, description.at(key));
+}
+
+// Variants that would load, and then give wrong results.
+void check_variant(const Json& json) {
+  require_setting(json, "scale_attn_weights", true);
+  require_setting(json, "scale_attn_by_inverse_layer_idx", false);
+  require_setting(json, "add_cross_attention", false);
+  require_setting(json, "qkv_bias", true);
+  require_setting(json, "pruned_heads", Json::object());
+  require_setting(json, "is_causal", member(json, "model_type") == kGptKeys.type);
+  require_setting(json, "transformers_weights", "model.safetensors");
+  for (const char* key : {"auto_map", "quantization_config"}) require_setting(json, key, {});
 }
 
 // Hugging Face leaves out what has its default value.
@@ -57,6 +67,7 @@ void read_transformer(const Json& json, const Keys& keys, nn::TransformerConfig&
   if (const std::string type = json.value("model_type", "unnamed"); type != keys.type) {
     fail("this is a ", type, " model, and a ", keys.type, " model is needed");
   }
+  check_variant(json);
   read_size(json, keys.layers, config.layers);
   read_size(json, keys.width, config.width);
   read_size(json, keys.heads, config.heads);
@@ -88,17 +99,62 @@ Metadata with_config(const Json& config) {
   return {{"format", kFormat}, {"version", kVersion}, {"config", text}};
 }
 
-void read_preprocessor(const Json& json, VitConfig& config) {
-  const auto read = [&](const char* key, std::vector<float>& values, float neutral) {
-    if (!json.value("do_normalize", true)) {
-      values = {neutral};
-    } else if (json.contains(key)) {
-      values = json[key].is_array() ? json[key].get<std::vector<float>>()
-                                    : std::vector{json[key].get<float>()};
+// Version 1 kept the whole of a tokenizer.json, but its models were trained with only these parts.
+std::string tokenizer_of_first_version(const std::string& text) {
+  const Json stored = parse_json_object("the tokenizer", text);
+  return reading_json("the tokenizer", [&] {
+    const Json& model = stored.at("model");
+    Json used = {{"pre_tokenizer", {{"type", "ByteLevel"}}},
+                 {"model", {{"vocab", model.at("vocab")}, {"merges", model.at("merges")}}}};
+    for (const Json& token : member(stored, "added_tokens")) {
+      used["added_tokens"].push_back({{"id", token.at("id")}, {"content", token.at("content")}});
     }
+    return used.dump();
+  });
+}
+
+Metadata describe_folder(const std::string& folder) {
+  const auto has = [&](const char* name) { return std::filesystem::exists(folder + "/" + name); };
+  const auto read = [&](const char* name) {
+    return value_or_throw(read_text(folder + "/" + name));
   };
-  read("image_mean", config.pixel_mean, 0);
-  read("image_std", config.pixel_stddev, 1);
+  if (has("adapter_config.json")) {
+    fail(folder, ": weft does not implement adapter_config.json; merge the adapter into the model");
+  }
+  Metadata description = {{"config", read("config.json")}};
+  if (has("generation_config.json"))
+    description["generation_config"] = read("generation_config.json");
+  if (has("preprocessor_config.json"))
+    description["preprocessor"] = read("preprocessor_config.json");
+  if (has("processor_config.json")) {
+    const Json json =
+        parse_json_object(folder + "/processor_config.json", read("processor_config.json"));
+    if (json.contains("image_processor"))
+      description["preprocessor"] = json["image_processor"].dump();
+  }
+  return description;
+}
+
+// generation_config.json replaces config.json's keys, but for the ids of tokens that it leaves out.
+Json generation_settings(const Metadata& description, const Json& config) {
+  if (!description.contains("generation_config")) return config;
+  Json settings = without_nulls(json_in(description, "generation_config"));
+  for (const char* key : {"bos_token_id", "eos_token_id"}) {
+    if (!settings.contains(key) && config.contains(key)) settings[key] = config[key];
+  }
+  return settings;
+}
+
+std::vector<std::string> read_labels(const Json& json) {
+  const Json& names = member(json, "id2label");
+  int64_t count = names.is_null() ? 2 : names.size();
+  read_size(json, "num_labels", count);
+  std::vector<std::string> labels;
+  for (int64_t i = 0; i < count; ++i) {
+    labels.push_back(names.size() == count ? names.at(std::to_string(i)).get<std::string>()
+                                           : absl::StrCat("LABEL_", i));
+  }
+  return labels;
 }
 
 }  // namespace
@@ -108,7 +164,9 @@ Metadata describe(const TextModel& model) {
                                   model.params.transformer.stacked.has_value());
   config["vocab_size"] = model.config.vocabulary;
   config["n_positions"] = model.config.context;
+  config["tie_word_embeddings"] = !model.params.head.has_value();
   Metadata description = with_config(config);
+  description["generation_config"] = write_generation_config(model.generation).dump();
   if (!model.tokenizer.is_bytes()) description["tokenizer"] = model.tokenizer.to_json();
   return description;
 }
@@ -124,28 +182,24 @@ Metadata describe(const ImageModel& model) {
     config["id2label"][id] = i < model.labels.size() ? model.labels[i] : id;
   }
   Metadata description = with_config(config);
-  description["preprocessor"] = Json{
-      {"image_mean", model.config.pixel_mean},
-      {"image_std",
-       model.config.pixel_stddev}}.dump();
+  description["preprocessor"] = write_preprocessor(model).dump();
   return description;
 }
 
 Metadata read_description(const std::string& path) {
-  if (std::filesystem::is_directory(path)) {
-    Metadata description = {{"config", value_or_throw(read_text(path + "/config.json"))}};
-    if (const auto file = path + "/preprocessor_config.json"; std::filesystem::exists(file)) {
-      description["preprocessor"] = value_or_throw(read_text(file));
-    }
-    return description;
-  }
+  if (std::filesystem::is_directory(path)) return describe_folder(path);
   Metadata description = load_metadata(path);
   if (description["format"] != kFormat || !description.contains("config")) {
     fail(path, " is not a weft checkpoint: its metadata describes no model");
   }
-  if (description["version"] != kVersion) {
-    fail(path, " has checkpoint version ", description["version"], ", and this weft reads version ",
+  const std::string& version = description["version"];
+  if (version != kVersion && version != kFirstVersion) {
+    fail(path, " has checkpoint version ", version, ", and this weft reads versions up to ",
          kVersion);
+  }
+  if (version == kFirstVersion && description.contains("tokenizer")) {
+    std::string& tokenizer = description["tokenizer"];
+    tokenizer = blaming(path, [&] { return tokenizer_of_first_version(tokenizer); });
   }
   return description;
 }
@@ -155,16 +209,18 @@ bool is_text_model(const Metadata& description) {
 }
 
 TextModel text_model_of(const Metadata& description) {
-  const Json json = json_in(description, "config");
+  Json json = json_in(description, "config");
+  for (const auto& [alias, key] : kGptAliases) {
+    if (json.contains(alias)) json[key] = json[alias];
+  }
   TextModel model;
   reading_json("the config", [&] {
     read_transformer(json, kGptKeys, model.config.transformer);
     read_size(json, "vocab_size", model.config.vocabulary);
     read_size(json, "n_positions", model.config.context);
-    if (!json.value("tie_word_embeddings", true)) {
-      fail("weft does not implement \"tie_word_embeddings\": false");
-    }
+    model.config.tied_head = flag(json, "tie_word_embeddings", true);
   });
+  model.generation = read_generation_config(generation_settings(description, json));
   if (description.contains("tokenizer")) {
     model.tokenizer = Tokenizer::from_json(description.at("tokenizer"));
   }
@@ -181,13 +237,17 @@ ImageModel image_model_of(const Metadata& description) {
     read_size(json, "image_size", config.image_size);
     read_size(json, "patch_size", config.patch_size);
     read_size(json, "num_channels", config.channels);
-    const Json labels = json.value("id2label", Json{{"0", "LABEL_0"}, {"1", "LABEL_1"}});
-    config.classes = labels.size();
-    for (int64_t i = 0; i < config.classes; ++i)
-      model.labels.push_back(labels.at(std::to_string(i)));
+    require_setting(json, "head_dim", config.transformer.width / config.transformer.heads);
+    // Other problems take a sigmoid of each logit, or none, where weft takes their softmax.
+    require_setting(json, "problem_type", "single_label_classification");
+    model.labels = read_labels(json);
+    config.classes = model.labels.size();
   });
+  if (config.classes == 1 && !description.contains("format")) {
+    fail("weft does not implement a classifier whose \"id2label\" has one label");
+  }
   reading_json("the preprocessor",
-               [&] { read_preprocessor(json_in(description, "preprocessor"), config); });
+               [&] { read_preprocessor(json_in(description, "preprocessor"), model); });
   return model;
 }
 

@@ -36,6 +36,48 @@ inline Json parse_json_object(const std::string& what, std::string_view text) {
   return json;
 }
 
+// Settings, as Hugging Face's files hold them: a key that is null counts as missing.
+
+// Null if `json` is no object or lacks the key.
+inline const Json& member(const Json& json, std::string_view key) {
+  static const Json null;
+  const auto found = json.find(key);
+  return found == json.end() ? null : *found;
+}
+
+inline Json without_nulls(const Json& json) {
+  if (!json.is_object()) return json;
+  Json result = Json::object();
+  for (const auto& [key, value] : json.items()) {
+    if (!value.is_null()) result[key] = value;
+  }
+  return result;
+}
+
+inline std::string spell_setting(const std::string& key, const Json& value) {
+  constexpr size_t kMaxLength = 120;
+  std::string text = value.dump(-1, ' ', /*ensure_ascii=*/true);
+  if (text.size() > kMaxLength) text = text.substr(0, kMaxLength) + "...";
+  return absl::StrCat("\"", key, "\": ", text);
+}
+
+[[noreturn]] inline void refuse_setting(const std::string& key, const Json& value) {
+  fail("weft does not implement ", spell_setting(key, value));
+}
+
+// Refuses any value but the one that weft implements.
+inline void require_setting(const Json& json, const std::string& key, const Json& implemented) {
+  const Json& value = member(json, key);
+  if (!value.is_null() && value != implemented) refuse_setting(key, value);
+}
+
+inline bool flag(const Json& json, const std::string& key, bool otherwise = false) {
+  const Json& value = member(json, key);
+  if (value.is_null()) return otherwise;
+  if (!value.is_boolean()) fail("\"", key, "\" must be true or false, not ", value.dump());
+  return value;
+}
+
 }  // namespace weft
 
 #endif  // WEFT_MODELS_INTERNAL_JSON_H_

@@ -83,11 +83,11 @@ TEST(Gpt, ComputesInBf16) {
 TEST(Models, NameWrongShapes) {
   const TextModel text = load_text_model(kGpt);
   const ImageModel image = load_image_model(kVit);
-  EXPECT_THAT([&] { gpt(text.config, text.params, zeros({1, 49}, i32)); },
+  EXPECT_THAT([&] { return gpt(text.config, text.params, zeros({1, 49}, i32)); },
               ThrowsMessage<Error>(HasSubstr("context of 48")));
-  EXPECT_THAT([&] { vit(image.config, image.params, zeros({1, 8, 8, 3})); },
+  EXPECT_THAT([&] { return vit(image.config, image.params, zeros({1, 8, 8, 3})); },
               ThrowsMessage<Error>(HasSubstr("[batch, 3, 8, 8], not f32[1, 8, 8, 3]")));
-  EXPECT_THAT([] { nn::cross_entropy(zeros({2, 3}), zeros({3}, i32)); },
+  EXPECT_THAT([] { return nn::cross_entropy(zeros({2, 3}), zeros({3}, i32)); },
               ThrowsMessage<Error>(HasSubstr("one integer label for each row")));
 }
 

@@ -1,0 +1,17 @@
+// An image model's preprocessor_config.json.
+
+#ifndef WEFT_MODELS_INTERNAL_PREPROCESSOR_H_
+#define WEFT_MODELS_INTERNAL_PREPROCESSOR_H_
+
+#include "weft/models/internal/json.h"
+#include "weft/models/pretrained.h"
+
+namespace weft::models {
+
+// Sets the model's preprocessing and the scale of its pixels. It must have its image size already.
+void read_preprocessor(const Json& json, ImageModel& model);
+Json write_preprocessor(const ImageModel& model);
+
+}  // namespace weft::models
+
+#endif  // WEFT_MODELS_INTERNAL_PREPROCESSOR_H_
