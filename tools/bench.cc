@@ -136,6 +136,7 @@ class BenchCommand : public Command {
     return {
         {"inputs", &inputs_, absl::StrCat(kInputsHelp, "; without it, they are random")},
         {"entry", &entry_, kEntryHelp},
+        {"encoding", &encoding_, kEncodingHelp},
         {"seed", &seed_, "for random inputs"},
         {"feed_back", &feed_back_, "how many results become the next call's first arguments"},
         {"min_time", &min_time_, "keep timing calls for this long"},
@@ -152,11 +153,11 @@ class BenchCommand : public Command {
 
   absl::Status run(std::span<const std::string> operands, const Options& given) override {
     WEFT_ASSIGN_OR_RETURN(const double min_ms, parse_milliseconds(min_time_));
+    WEFT_RETURN_IF_ERROR(validate_outputs(outputs(), input_files(operands[0], inputs_), given));
     if (!compare_.empty()) return compare(operands[0], given, min_ms);
     if (!out_.empty() || tolerance_ > 0) return invalid("--out and --tolerance need --compare");
     const Stopwatch reading;
-    WEFT_ASSIGN_OR_RETURN(auto program,
-                          ProgramFile::read_to_compile(operands[0], given, {entry_, words}));
+    WEFT_ASSIGN_OR_RETURN(auto program, ProgramFile::read_to_compile(operands[0], given, choice()));
     const Options options = program->options();
     was_cached_ = program->was_cached();
     double compile_ms = reading.milliseconds();
@@ -187,9 +188,16 @@ class BenchCommand : public Command {
   }
 
  private:
+  EntryChoice choice() const { return {entry_, words, encoding_}; }
+
+  std::vector<Output> outputs() const {
+    if (out_.empty()) return output_files(output_);
+    return {{"--out", out_ + "/compare.json"}, {"--out", out_ + "/compare.html"}};
+  }
+
   absl::Status compare(const std::string& path, const Options& given, double min_ms) const {
     if (calls_ > 0 || !output_.empty()) return invalid("--compare takes no --calls or --output");
-    WEFT_ASSIGN_OR_RETURN(auto program, ProgramFile::read(path, given, {entry_, words}));
+    WEFT_ASSIGN_OR_RETURN(auto program, ProgramFile::read(path, given, choice()));
     const Options options = program->options();
     WEFT_ASSIGN_OR_RETURN(const Signature signature, program->signature());
     WEFT_RETURN_IF_ERROR(validate_feed_back(signature, feed_back_));
@@ -209,7 +217,7 @@ class BenchCommand : public Command {
     for (const auto& [flag, changed] : settings) {
       // Compiling changes the program, so each setting parses it, which is left out of the time.
       if (!variants.empty()) {
-        WEFT_ASSIGN_OR_RETURN(program, ProgramFile::read(path, given, {entry_, words}));
+        WEFT_ASSIGN_OR_RETURN(program, ProgramFile::read(path, given, choice()));
       }
       const Stopwatch compiling;
       WEFT_ASSIGN_OR_RETURN(const auto executable, program->compile(changed));
@@ -261,7 +269,7 @@ class BenchCommand : public Command {
     std::cout << line.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) << '\n';
   }
 
-  std::string inputs_, entry_;
+  std::string inputs_, entry_, encoding_;
   int64_t seed_ = 0;
   int feed_back_ = 0;
   std::string min_time_ = "2s";

@@ -7,10 +7,13 @@
 #include "weft/core/jit.h"
 #include "weft/core/ops.h"
 #include "weft/models/image.h"
+#include "weft/models/internal/hub.h"
 #include "weft/models/internal/json.h"
 #include "weft/models/loader.h"
 #include "weft/models/pretrained.h"
+#include "weft/runtime/status.h"
 #include "weft/tools/command.h"
+#include "weft/tools/outputs.h"
 #include "weft/tools/printable_text.h"
 
 namespace weft {
@@ -30,6 +33,9 @@ class ClassifyCommand : public Command {
   absl::Status run(std::span<const std::string> paths, const Options& options) override {
     set_default_options(options);
     std::ranges::for_each(paths, models::check_image);
+    std::vector<std::string> inputs(paths.begin(), paths.end());
+    inputs.push_back(models::find_model(weights_));
+    WEFT_RETURN_IF_ERROR(validate_outputs({logits_output(logits_path_)}, inputs, options));
     const models::ImageModel model = models::load_image_model(weights_);
     const auto predict = jit([&](const Tensor& image) {
       const Tensor logits = vit(model.config, model.params, image);
@@ -38,7 +44,10 @@ class ClassifyCommand : public Command {
     const int64_t channels = model.config.channels;
     const int64_t size = model.config.image_size;
     const auto read = [&](int64_t i) {
-      const models::Image image = resize(models::read_image(paths[i], channels), size, size);
+      models::Image image = models::read_image(paths[i]);
+      image = blaming(paths[i], [&] {
+        return preprocess(std::move(image), channels, size, model.preprocessing);
+      });
       return tensor(image.pixels, {1, channels, size, size});
     };
     Loader images(read, {.stop = std::ssize(paths)});

@@ -106,7 +106,7 @@ def compare_training(weft: Weft) -> Iterator[Finding]:
     save_file({"tokens": rows, "test_tokens": rows[:1].clone()}, data)
     settings = {"weights": GPT2, "data": data, "log": log, "steps": steps, "batch": batch}
     settings |= {"learning_rate": rate, "weight_decay": decay, "schedule": "constant", "warmup": 0}
-    settings |= {"order": "sequential", "eval_examples": 0}
+    settings |= {"order": "sequential", "eval_examples": 0, "checkpoint": weft.scratch / "run"}
     weft("train", *(f"--{name}={value}" for name, value in settings.items()))
     got = [float(row["loss"]) for row in csv.DictReader(log.read_text().splitlines())]
 

@@ -6,6 +6,7 @@
 #include "weft/runtime/memory.h"
 #include "weft/runtime/status.h"
 #include "weft/tools/command.h"
+#include "weft/tools/outputs.h"
 #include "weft/tools/program.h"
 
 namespace weft {
@@ -15,7 +16,12 @@ namespace fs = std::filesystem;
 
 class CompileCommand : public Command {
  public:
-  std::vector<Flag> flags() override { return {{"output", &output_, "the .weft file to write"}}; }
+  std::vector<Flag> flags() override {
+    return {
+        {"output", &output_, "the .weft file to write"},
+        {"encoding", &encoding_, kEncodingHelp},
+    };
+  }
 
   std::string epilogue() const override {
     return "Of several programs, each becomes an entry point with its file's name. A .weft file\n"
@@ -24,15 +30,11 @@ class CompileCommand : public Command {
 
   absl::Status run(std::span<const std::string> operands, const Options& options) override {
     if (output_.empty()) return invalid("`weft compile` needs --output=FILE.weft");
-    for (const std::string& path : operands) {
-      if (std::error_code absent;
-          !path.ends_with(".weft") && fs::equivalent(path, output_, absent)) {
-        return invalid("--output would overwrite the program ", path);
-      }
-    }
+    WEFT_RETURN_IF_ERROR(
+        validate_outputs({{"--output", output_}}, {operands.begin(), operands.end()}, options));
     StoredFile file;
     for (const std::string& path : operands) {
-      WEFT_ASSIGN_OR_RETURN(StoredFile part, compile_file(path, options, words));
+      WEFT_ASSIGN_OR_RETURN(StoredFile part, compile_file(path, options, words, encoding_));
       WEFT_RETURN_IF_ERROR(merge_metadata(part, file));
       for (StoredEntry& entry : part.entries) {
         if (operands.size() > 1 && entry.name == "main") entry.name = fs::path(path).stem();
@@ -58,6 +60,7 @@ class CompileCommand : public Command {
   }
 
   std::string output_;
+  std::string encoding_;
 };
 
 }  // namespace

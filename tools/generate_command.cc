@@ -1,15 +1,26 @@
+#include <algorithm>
 #include <iostream>
 
 #include "weft/models/generate.h"
+#include "weft/models/internal/hub.h"
 #include "weft/models/internal/json.h"
 #include "weft/runtime/gpu/executable.h"
 #include "weft/runtime/status.h"
 #include "weft/tools/command.h"
+#include "weft/tools/outputs.h"
 #include "weft/tools/printable_text.h"
 #include "weft/tools/train/progress.h"
 
 namespace weft {
 namespace {
+
+// Without a prompt, start where a document or a line would.
+int32_t first_token(const models::TextModel& model) {
+  // Small models often keep GPT-2's own id in their config.
+  const std::optional<int32_t> bos = model.generation.bos_token;
+  if (bos && *bos < model.config.vocabulary) return *bos;
+  return model.tokenizer.end_of_text().value_or(model.tokenizer.encode("\n").back());
+}
 
 class GenerateCommand : public Command {
  public:
@@ -29,11 +40,14 @@ class GenerateCommand : public Command {
   absl::Status run(std::span<const std::string> /*operands*/, const Options& options) override {
     set_default_options(options);
     WEFT_ASSIGN_OR_RETURN(const std::string device, gpu::describe_device(options));
+    WEFT_RETURN_IF_ERROR(
+        validate_outputs({logits_output(logits_path_)}, {models::find_model(weights_)}, options));
     const models::TextModel model = models::load_text_model(weights_);
     const models::Tokenizer& tokenizer = model.tokenizer;
     std::vector<int32_t> prompt = tokenizer.encode(prompt_);
-    // Without a prompt, start where a document or a line would.
-    if (prompt.empty()) prompt = {tokenizer.end_of_text().value_or(tokenizer.encode("\n")[0])};
+    if (prompt.empty()) prompt = {first_token(model)};
+    adopt_defaults(model.generation, prompt.size());
+    models::check_prompt(model.config, prompt);  // Before any of it is printed.
 
     PrintableText text;
     std::vector<float> logits;
@@ -44,7 +58,7 @@ class GenerateCommand : public Command {
     sampling_.on_token = [&](int32_t token, std::span<const float> scores) {
       times.push_back(watch.seconds());
       if (!logits_path_.empty()) logits.insert(logits.end(), scores.begin(), scores.end());
-      if (token == tokenizer.end_of_text()) return;
+      if (model.is_eos(token)) return;
       std::cout << text.add(tokenizer.decode({&token, 1})) << std::flush;
     };
     const models::Generation generation = generate(model, prompt, sampling_);
@@ -70,6 +84,19 @@ class GenerateCommand : public Command {
   }
 
  private:
+  // The model's settings replace the flags' defaults, but not the flags that were given.
+  void adopt_defaults(const models::GenerationConfig& config, int64_t prompt_size) {
+    if (config.max_length)
+      sampling_.tokens = std::max<int64_t>(*config.max_length - prompt_size, 1);
+    sampling_.tokens = config.max_new_tokens.value_or(sampling_.tokens);
+    sampling_.temperature = config.temperature.value_or(sampling_.temperature);
+    sampling_.top_k = config.top_k.value_or(sampling_.top_k);
+    Options ignored;
+    std::vector<Flag> all = flags();
+    std::ranges::copy(option_flags(ignored), std::back_inserter(all));
+    value_or_throw(parse_flags(all, words));
+  }
+
   std::string weights_ = "openai-community/gpt2";
   std::string prompt_;
   models::GenerateOptions sampling_{.temperature = 0.8, .top_k = 40};

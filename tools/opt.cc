@@ -5,6 +5,7 @@
 #include "weft/runtime/file.h"
 #include "weft/runtime/status.h"
 #include "weft/tools/command.h"
+#include "weft/tools/outputs.h"
 #include "weft/tools/program.h"
 
 namespace weft {
@@ -16,6 +17,7 @@ class OptCommand : public Command {
     return {
         {"passes", &passes_, "the passes to run, in order, with commas between"},
         {"entry", &entry_, kEntryHelp},
+        {"encoding", &encoding_, kEncodingHelp},
         {"locations", &locations_, "print each op's scope and source line"},
         {"output", &output_, "a file to write instead of printing"},
     };
@@ -24,8 +26,9 @@ class OptCommand : public Command {
   std::string epilogue() const override { return "Passes:\n" + describe_passes(); }
 
   absl::Status run(std::span<const std::string> operands, const Options& options) override {
+    WEFT_RETURN_IF_ERROR(validate_outputs({{"--output", output_}}, {operands[0]}, options));
     WEFT_ASSIGN_OR_RETURN(const auto program,
-                          ProgramFile::read(operands[0], options, {entry_, words}));
+                          ProgramFile::read(operands[0], options, {entry_, words, encoding_}));
     const std::vector<std::string> names = absl::StrSplit(passes_, ',', absl::SkipEmpty());
     WEFT_RETURN_IF_ERROR(program->run_passes(names, program->options()));
     const std::string text = program->text(locations_);
@@ -37,6 +40,7 @@ class OptCommand : public Command {
  private:
   std::string passes_;
   std::string entry_;
+  std::string encoding_;
   bool locations_ = false;
   std::string output_;
 };

@@ -11,6 +11,7 @@
 #include "weft/backends/check.h"
 #include "weft/backends/compile.h"
 #include "weft/ir/context.h"
+#include "weft/ir/import.h"
 #include "weft/ir/parse.h"
 #include "weft/ir/types.h"
 #include "weft/passes/distribute/distribute.h"
@@ -36,6 +37,14 @@ absl::StatusOr<StoredFile> deserialize(const std::string& path, std::string_view
 // One that is cut short or damaged at its start is known by its name.
 bool is_compiled(const std::string& path, std::string_view bytes) {
   return is_program_file(bytes) || path.ends_with(".weft");
+}
+
+// Without --encoding, the parser decodes the text itself.
+absl::StatusOr<std::string> decoded(const std::string& path, std::string bytes,
+                                    const std::string& encoding) {
+  if (encoding.empty()) return bytes;
+  absl::StatusOr<std::string> text = decode_text(bytes, encoding);
+  return text.ok() ? std::move(text) : in_file(path, text.status());
 }
 
 // The options of `entry`, changed by those that the user chose.
@@ -108,6 +117,14 @@ struct ProgramFile::Contents {
     return absl::OkStatus();
   }
 
+  std::string advice_on_constants() const {
+    const auto fresh = ir::make_context();
+    const absl::StatusOr<ir::OwningModule> parsed = ir::parse_program(fresh.get(), unparsed, path);
+    const mlir::ModuleOp program = module ? *module : parsed.ok() ? **parsed : nullptr;
+    const auto main = program ? ir::main_function(program).value_or(nullptr) : nullptr;
+    return main ? ir::advice_on_constants(main) : "";
+  }
+
   std::string path;
   Options options;
   StoredEntry stored;  // Empty for StableHLO.
@@ -115,6 +132,7 @@ struct ProgramFile::Contents {
   ir::OwningModule module;
   std::optional<CacheEntry> entry;
   std::shared_ptr<Executable> cached;  // In place of the module.
+  std::string unparsed;                // The text of that, which only a complaint needs.
 };
 
 ProgramFile::ProgramFile() : contents_(std::make_unique<Contents>()) {}
@@ -146,13 +164,18 @@ absl::StatusOr<std::unique_ptr<ProgramFile>> ProgramFile::open(const std::string
     WEFT_RETURN_IF_ERROR(contents.choose(text, choice, needs_module));
   } else if (!choice.name.empty() && choice.name != "main") {
     return invalid(path, " is StableHLO, whose only entry point is main");
+  } else {
+    WEFT_ASSIGN_OR_RETURN(text, decoded(path, std::move(text), choice.encoding));
   }
   if (!needs_module && !contents.cached) {
     // The path reaches compiled code only in the messages about NaNs.
     const std::string key = contents.options.check_nans ? path + text : text;
     contents.cached = contents.entry.emplace(key, contents.options).load();
   }
-  if (contents.cached) return file;
+  if (contents.cached) {
+    contents.unparsed = std::move(text);
+    return file;
+  }
   contents.context = ir::make_context();
   WEFT_ASSIGN_OR_RETURN(contents.module, ir::parse_program(contents.context.get(), text, path));
   return file;
@@ -176,10 +199,14 @@ absl::StatusOr<std::vector<Array>> ProgramFile::arguments(const std::string& inp
   WEFT_ASSIGN_OR_RETURN(Signature open, signature());
   open.arguments.resize(open.arguments.size() -
                         std::min(open.arguments.size(), stored.captured.size()));
-  WEFT_ASSIGN_OR_RETURN(std::vector<Array> arrays,
-                        seed && inputs.empty() ? random_arguments(open, *seed)
-                                               : read_arguments(inputs, open, stored.arguments));
-  arrays.insert(arrays.end(), stored.captured.begin(), stored.captured.end());
+  absl::StatusOr<std::vector<Array>> arrays = seed && inputs.empty()
+                                                  ? random_arguments(open, *seed)
+                                                  : read_arguments(inputs, open, stored.arguments);
+  if (!arrays.ok()) {
+    return absl::Status(arrays.status().code(),
+                        absl::StrCat(arrays.status().message(), contents_->advice_on_constants()));
+  }
+  arrays->insert(arrays->end(), stored.captured.begin(), stored.captured.end());
   return arrays;
 }
 
@@ -225,11 +252,13 @@ std::string ProgramFile::text(bool with_locations) const {
 }
 
 absl::StatusOr<StoredFile> compile_file(const std::string& path, const Options& options,
-                                        std::span<const std::string> words) {
+                                        std::span<const std::string> words,
+                                        const std::string& encoding) {
   WEFT_ASSIGN_OR_RETURN(const std::string bytes, read_file(path));
   StoredFile file;
   if (!is_compiled(path, bytes)) {
-    WEFT_ASSIGN_OR_RETURN(file.entries.emplace_back(), compile_text(path, bytes, options));
+    WEFT_ASSIGN_OR_RETURN(const std::string text, decoded(path, bytes, encoding));
+    WEFT_ASSIGN_OR_RETURN(file.entries.emplace_back(), compile_text(path, text, options));
     return file;
   }
   WEFT_ASSIGN_OR_RETURN(file, deserialize(path, bytes));

@@ -14,12 +14,14 @@
 namespace weft {
 
 inline constexpr char kEntryHelp[] = "the entry point of a .weft file that has several";
+inline constexpr char kEncodingHelp[] = "of StableHLO text with no byte-order mark, if not UTF-8";
 
-// What the command line says of a .weft file.
+// What the command line says of the program's file.
 struct EntryChoice {
   std::string name;
   // An option that these words set, or that is not at its default, replaces the file's own.
   std::span<const std::string> words;
+  std::string encoding = {};  // Of StableHLO text.
 };
 
 // A StableHLO file or an entry point of a .weft file, parsed and verified.
@@ -67,7 +69,8 @@ class ProgramFile {
 
 // @main of a StableHLO file, or every entry point of a .weft file again. `words` are as above.
 absl::StatusOr<StoredFile> compile_file(const std::string& path, const Options& options,
-                                        std::span<const std::string> words);
+                                        std::span<const std::string> words,
+                                        const std::string& encoding);
 
 // Loads the plug-ins, and refuses a value that an option does not take.
 absl::Status prepare_options(const Options& options);

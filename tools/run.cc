@@ -15,6 +15,7 @@ class RunCommand : public Command {
     return {
         {"inputs", &inputs_, kInputsHelp},
         {"entry", &entry_, kEntryHelp},
+        {"encoding", &encoding_, kEncodingHelp},
         {"output", &output_, absl::StrCat(kOutputHelp, "; without it, they are printed")},
         {"check", &check_,
          "first compare every runtime with the reference, on random inputs if none are given"},
@@ -22,8 +23,10 @@ class RunCommand : public Command {
   }
 
   absl::Status run(std::span<const std::string> operands, const Options& given) override {
+    WEFT_RETURN_IF_ERROR(
+        validate_outputs(output_files(output_), input_files(operands[0], inputs_), given));
     const auto read = check_ ? ProgramFile::read : ProgramFile::read_to_compile;
-    WEFT_ASSIGN_OR_RETURN(const auto program, read(operands[0], given, {entry_, words}));
+    WEFT_ASSIGN_OR_RETURN(const auto program, read(operands[0], given, {entry_, words, encoding_}));
     const Options& options = program->options();
     WEFT_ASSIGN_OR_RETURN(const Signature signature, program->signature());
     WEFT_RETURN_IF_ERROR(validate_output(output_, signature.results.size()));
@@ -47,6 +50,7 @@ class RunCommand : public Command {
  private:
   std::string inputs_;
   std::string entry_;
+  std::string encoding_;
   std::string output_;
   bool check_ = false;
 };

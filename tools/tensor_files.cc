@@ -110,6 +110,19 @@ absl::StatusOr<std::vector<Array>> random_arguments(const Signature& signature, 
   return arrays;
 }
 
+std::vector<std::string> input_files(const std::string& program, const std::string& inputs) {
+  std::vector<std::string> files = paths_in(inputs);
+  files.push_back(program);
+  return files;
+}
+
+std::vector<Output> output_files(const std::string& output) {
+  if (!is_numpy(output)) return {{"--output", output}};
+  std::vector<Output> files;
+  for (const std::string& path : paths_in(output)) files.push_back({"--output", path});
+  return files;
+}
+
 absl::Status validate_output(const std::string& output, size_t result_count) {
   if (absl::EndsWithIgnoreCase(output, ".npz")) {
     return invalid("weft writes safetensors and .npy files, but not .npz");

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "weft/runtime/executable.h"
+#include "weft/tools/outputs.h"
 
 namespace weft {
 
@@ -24,6 +25,10 @@ absl::StatusOr<std::vector<Array>> read_arguments(const std::string& inputs,
 
 // Floats are uniform in [0, 1), and integers in [0, 8), which suits an index or a trip count.
 absl::StatusOr<std::vector<Array>> random_arguments(const Signature& signature, uint64_t seed);
+
+// The files that a command reads, and those that it writes, for validate_outputs.
+std::vector<std::string> input_files(const std::string& program, const std::string& inputs);
+std::vector<Output> output_files(const std::string& output);
 
 // Fails if --output cannot hold this many results. It is cheap, so ask before the work is done.
 absl::Status validate_output(const std::string& output, size_t result_count);

@@ -11,6 +11,7 @@
 #include "weft/runtime/thread_pool.h"
 #include "weft/tools/command.h"
 #include "weft/tools/train/ranks.h"
+#include "weft/tools/train/stand_in.h"
 #include "weft/tools/train/trainer.h"
 
 namespace weft {
@@ -32,6 +33,7 @@ Json as_json(const train::Outcome& outcome, const train::Recipe& recipe, const O
           {"last_loss", trained ? Json(outcome.losses.back()) : Json()},
           {"ranks", process_count()},
           {"steps", outcome.step},
+          {"checkpoint", outcome.saved.empty() ? Json() : Json(outcome.saved)},
           {"data_wait_ms", 1e3 * outcome.waiting_seconds},
           {"rank_wait_ms", 1e3 * outcome.ranks_seconds},
           {"held_out_loss", evaluated ? Json(outcome.held_out.loss) : Json()},
@@ -66,6 +68,7 @@ class TrainCommand : public Command {
   std::vector<Flag> flags() override { return train::train_flags(settings_); }
 
   absl::Status run(std::span<const std::string> /*operands*/, const Options& options) override {
+    if (train::saves(settings_)) train::fork_from_stand_in();
     set_default_options(options);
     WEFT_ASSIGN_OR_RETURN(const std::string device, gpu::describe_device(options));
     const train::Outcome outcome = train::run_training(settings_);

@@ -2,7 +2,7 @@
 
     python tests/tools/check_sharded_exports.py build/bin/weft [FLAG...]
 
-It needs jax and safetensors, so it is not part of the test suite.
+./dev test-jax runs it.
 """
 
 import subprocess

@@ -25,6 +25,24 @@
 // RUN: for file in dump/*/*.mlir; do \
 // RUN:   weft run $file --inputs=count.npy,step.npy | FileCheck %s --check-prefix=RUNS || exit 1; done
 
+// No output takes the place of an input, or of another output.
+// RUN: weft compile step.mlir --output=step.weft && ln -s step.mlir link && cp step.mlir compare.html
+// RUN: cksum step.* count.npy compare.html > sums
+// RUN: for words in 'run step.mlir --inputs=count.npy,step.npy --output=new.npy,./count.npy' \
+// RUN:     'run step.mlir --check --output=link' 'run start.mlir --output=new.npy,new.npy' \
+// RUN:     'bench step.mlir --inputs=count.npy,step.npy --output=step.npy,new.npy' \
+// RUN:     'bench step.weft --output=step.weft' 'bench compare.html --compare=fusion --out=.' \
+// RUN:     'compile start.mlir link --output=step.mlir' 'compile step.weft --output=step.weft' \
+// RUN:     'opt step.mlir --output=link'; do \
+// RUN:   not weft $words 2>&1 | grep 'would overwrite' || exit 1; done
+// RUN: cksum step.* count.npy compare.html | diff - sums
+
+// A program is UTF-8 unless --encoding says otherwise.
+// RUN: printf '// \323\362\356\352\n' | cat - start.mlir > cyrillic.mlir
+// RUN: for words in run 'bench --calls=1' opt 'compile --output=cyrillic.weft'; do \
+// RUN:   not weft $words cyrillic.mlir 2>&1 | grep '0xD3 at offset 3 .* --encoding' && \
+// RUN:   weft $words cyrillic.mlir --encoding=windows-1251 || exit 1; done
+
 // RUN: not weft run step.mlir --inputs=step.npy,count.npy 2>&1 | FileCheck %s --check-prefix=TYPE
 // TYPE: arg0 is f32[], but the program takes f32[2]
 // RUN: not weft run step.mlir 2>&1 | FileCheck %s --check-prefix=COUNT

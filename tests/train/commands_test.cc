@@ -4,6 +4,7 @@
 
 #include <csignal>
 
+#include "absl/strings/str_split.h"
 #include "gmock/gmock.h"
 #include "train/process.h"
 
@@ -14,11 +15,13 @@ namespace weft {
 namespace {
 
 namespace fs = std::filesystem;
+using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
 const Words kSmall = {"train", "--json", "--layers=1", "--heads=2", "--batch=4", "--width=16"};
 const Words kText = kSmall + Words{"--model=gpt-tiny", "--seq=8", "--data=text"};
 const Words kImages = kSmall + Words{"--model=vit-tiny", "--image_size=4", "--data=images"};
+const Words kEndless = kText + Words{"--steps=100000000", "--checkpoint=run"};
 const std::string kCheckpoint = "run/checkpoint.safetensors";
 
 std::string fixture(const std::string& name) { return fs::absolute("tests/" + name); }
@@ -43,6 +46,21 @@ class Commands : public testing::Test {
     const Ended ended = run(words);
     EXPECT_EQ(ended.status, 1) << cause;
     EXPECT_THAT(ended.err.substr(0, ended.err.find('\n')), HasSubstr(cause));
+  }
+
+  void expect_divergence(const Words& words, const std::string& symptom) {
+    const Ended ended = run(words);
+    EXPECT_EQ(ended.status, 1) << symptom;
+    EXPECT_THAT(ended.err, AllOf(HasSubstr(symptom), HasSubstr(kCheckpoint + " keeps step 2")));
+  }
+
+  Words first_column(const std::string& name) {
+    Words column;
+    const std::string text = contents(name);
+    for (const auto row : absl::StrSplit(text, '\n', absl::SkipEmpty())) {
+      column.emplace_back(row.substr(0, row.find(',')));
+    }
+    return column;
   }
 
   const ScratchFolder folder_;
@@ -176,6 +194,142 @@ TEST_F(Commands, DivergenceStopsTheRunAndIsNotSaved) {
   EXPECT_FALSE(fs::exists(folder_ / kCheckpoint));
 }
 
+TEST_F(Commands, AStepWithAFiniteLossCannotSpoilTheCheckpoint) {
+  ASSERT_EQ(run(kText + Words{"--steps=9", "--stop_at=2", "--checkpoint=run"}).status, 0);
+  const std::string good = contents(kCheckpoint);
+  const Words resume = {"train", "--resume", "--checkpoint=run"};
+  for (const std::string when : {"--stop_at=3", "--save_every=1"}) {
+    expect_divergence(resume + Words{when, "--learning_rate=1e39"}, "is not finite at step 3");
+    expect_divergence(resume + Words{when, "--learning_rate=1e30"}, "no finite loss at step 3");
+    EXPECT_TRUE(contents(kCheckpoint) == good);
+  }
+}
+
+TEST_F(Commands, AnOverflowInTheOptimizerAloneIsNotSaved) {
+  ASSERT_EQ(run(kText + Words{"--steps=9", "--stop_at=2", "--checkpoint=run"}).status, 0);
+  auto tensors = load_tensors(folder_ / kCheckpoint);
+  tensors["optimizer.mean_square.norm.gain"] = tensor(std::vector<float>(16, INFINITY));
+  save(folder_ / kCheckpoint, tensors, load_metadata(folder_ / kCheckpoint));
+  expect_divergence({"train", "--resume", "--checkpoint=run"},
+                    "optimizer.mean_square.norm.gain is not finite");
+}
+
+TEST_F(Commands, AFolderBelongsToOneRunUntilThatDies) {
+  Process first(folder_, kEndless);
+  ASSERT_TRUE(first.wait_for("left"));
+  fs::create_directory_symlink("run", folder_ / "link");
+  expect_refusal(kText + Words{"--steps=1", "--checkpoint=link/", "--log=log"}, "another run");
+  expect_refusal({"train", "--resume", "--checkpoint=run"}, "another run is saving to run");
+  EXPECT_FALSE(fs::exists(folder_ / "log"));
+  kill(first.id(), SIGKILL);
+  first.wait();
+  EXPECT_EQ(run(kText + Words{"--steps=1", "--checkpoint=run"}).status, 0);
+}
+
+TEST_F(Commands, ARunThatLosesItsFolderLeavesTheNewOwnersCheckpoint) {
+  Process first(folder_, kEndless);
+  ASSERT_TRUE(first.wait_for("left"));
+  kill(first.id(), SIGSTOP);
+  fs::remove_all(folder_ / "run");
+  EXPECT_EQ(run(kImages + Words{"--steps=1", "--checkpoint=run"}).status, 0);
+  const std::string second = contents(kCheckpoint);
+  kill(first.id(), SIGINT);
+  kill(first.id(), SIGCONT);
+  EXPECT_EQ(first.wait().json()["checkpoint"], "weft-checkpoint-1/checkpoint.safetensors");
+  EXPECT_TRUE(contents(kCheckpoint) == second);
+}
+
+TEST_F(Commands, WithoutAFolderARunOnRealDataSavesToANewOne) {
+  ASSERT_EQ(run(kText + Words{"--steps=2", "--checkpoint=weft-checkpoint-1"}).status, 0);
+  EXPECT_THAT(run(kText + Words{"--steps=2"}).out,
+              HasSubstr("saved weft-checkpoint-2/checkpoint.safetensors\n"));
+  EXPECT_TRUE(contents("weft-checkpoint-2/checkpoint.safetensors") ==
+              contents("weft-checkpoint-1/checkpoint.safetensors"));
+
+  EXPECT_EQ(run(kText + Words{"--steps=2", "--data=synthetic"}).status, 0);
+  EXPECT_EQ(run(kText + Words{"--steps=0"}).status, 0);
+  expect_refusal(kText + Words{"--data=absent"}, "No such file");
+  expect_refusal(kText + Words{"--data=absent", "--checkpoint=new/run/"}, "No such file");
+  EXPECT_FALSE(fs::exists(folder_ / "weft-checkpoint-3"));
+  EXPECT_FALSE(fs::exists(folder_ / "new"));
+}
+
+TEST_F(Commands, NoOutputOverwritesAnInput) {
+  fs::copy(fixture("models/data/vit"), folder_ / "vit");
+  fs::create_symlink("text", folder_ / "soft");
+  fs::create_hard_link(folder_ / "text", folder_ / "hard");
+  fs::create_symlink("new/checkpoint.safetensors", folder_ / "dangling");
+  fs::rename(folder_ / "vit/model.safetensors", folder_ / "blob");  // As in Hugging Face's cache.
+  fs::create_symlink("../blob", folder_ / "vit/model.safetensors");
+  folder_.write("texts/a", contents("text"));
+  ASSERT_EQ(run(kText + Words{"--steps=2", "--stop_at=1", "--checkpoint=run"}).status, 0);
+
+  const Words tune = {"train", "--weights=vit", "--data=images"};
+  const Words classify = {"classify", "--weights=vit", "images/dark/0.pgm"};
+  const std::tuple<Words, std::string, std::string> kCases[] = {
+      {kText, "--log=", "./text"},
+      {kText, "--log=", "soft"},
+      {kText, "--log=", "hard"},
+      {tune, "--log=", "images/dark/0.pgm"},
+      {tune, "--log=", "vit/config.json"},
+      {tune, "--log=", "blob"},
+      {{"train", "--resume", "--checkpoint=run"}, "--log=", "text"},
+      {{"train", "--resume", "--checkpoint=run"}, "--log=", kCheckpoint},
+      {{"generate", "--weights=run"}, "--logits=", kCheckpoint},
+      {classify, "--logits=", "images/dark/0.pgm"},
+      {classify, "--logits=", "vit/model.safetensors"}};
+  for (const auto& [words, flag, victim] : kCases) {
+    const std::string before = contents(victim);
+    const Ended ended = run(words + Words{flag + victim});
+    EXPECT_EQ(ended.status, 1) << victim;
+    EXPECT_THAT(ended.err, HasSubstr(flag + victim + " would overwrite the input"));
+    EXPECT_TRUE(contents(victim) == before) << victim;
+  }
+  expect_refusal(kText + Words{"--checkpoint=new", "--log=dangling"}, "would overwrite");
+  expect_refusal(kText + Words{"--data=texts", "--log=texts/log"}, "would become text");
+
+  for (int time = 0; time < 2; ++time) {  // An earlier output is no input.
+    EXPECT_EQ(run(classify + Words{"--logits=vit/logits.safetensors"}).status, 0);
+    EXPECT_EQ(run(kImages + Words{"--steps=0", "--log=images/log.csv"}).status, 0);
+  }
+}
+
+TEST_F(Commands, TheLogHasEachStepOnce) {
+  const std::string log = "new/run/logs/loss.csv";
+  const Words files = {"--checkpoint=new/run", "--log=" + log};
+  ASSERT_EQ(run(kText + files + Words{"--steps=9", "--stop_at=2"}).status, 0);
+  // As a run leaves it that is killed between two saves, and in the middle of a row.
+  folder_.write(log, contents(log) + "3,5.5,1.0\n4,5.5,1.0\n1");
+  ASSERT_EQ(run(Words{"train", "--resume", "--stop_at=3"} + files).status, 0);
+  EXPECT_THAT(first_column(log), ElementsAre("step", "1", "2", "3"));
+
+  // As a spreadsheet saves it.
+  folder_.write(log, "step,loss,step_ms\r\n1,5.5,1\r\n2,5.5,1\r\n3,5.5,1");
+  ASSERT_EQ(run(Words{"train", "--resume", "--stop_at=4"} + files).status, 0);
+  EXPECT_THAT(first_column(log), ElementsAre("step", "1", "2", "3", "4"));
+}
+
+TEST_F(Commands, APromptMustFitTheContext) {
+  ASSERT_EQ(run(kText + Words{"--steps=0", "--checkpoint=run"}).status, 0);
+  const Words generate = {"generate", "--weights=run", "--tokens=1", "--json"};
+  EXPECT_EQ(run(generate + Words{"--prompt=12345678"}).json()["tokens"].size(), 1);
+  const Ended ended = run(generate + Words{"--prompt=123456789"});
+  EXPECT_EQ(ended.status, 1);
+  EXPECT_EQ(ended.out, "");
+  EXPECT_THAT(ended.err, HasSubstr("the prompt has 9 tokens, and the model's context holds 8"));
+}
+
+TEST_F(Commands, Windows1251TextTrainsAsItsUtf8DoesOnceItIsNamed) {
+  folder_.write("text", "Основа и уток");
+  const auto wanted = run(kText + Words{"--steps=2"}).json()["last_loss"];
+  folder_.write("text", "\xce\xf1\xed\xee\xe2\xe0 \xe8 \xf3\xf2\xee\xea");
+  expect_refusal(
+      kText, "text: byte 0xCE at offset 0 is not valid UTF-8; name its encoding with --encoding");
+  const Words named = {"--encoding=windows-1251", "--steps=2", "--stop_at=1", "--checkpoint=run"};
+  ASSERT_EQ(run(kText + named).status, 0);
+  EXPECT_EQ(run({"train", "--resume", "--checkpoint=run", "--json"}).json()["last_loss"], wanted);
+}
+
 TEST_F(Commands, BadDataAndSettingsAreRefusedByName) {
   folder_.write("empty", "");
   folder_.write("short", "abc");
@@ -217,9 +371,9 @@ TEST_F(Commands, AVersion1CheckpointResumesOrIsRefusedByName) {
     save(folder_ / kCheckpoint, tensors, metadata);
     expect_refusal(resume, name);
   }
-  metadata["version"] = "2";
+  metadata["version"] = "3";
   save(folder_ / kCheckpoint, tensors, metadata);
-  expect_refusal(resume, "version 2");
+  expect_refusal(resume, "version 3");
 }
 
 }  // namespace

@@ -40,6 +40,21 @@ TEST(TextData, AFolderIsItsTextsInOrder) {
   EXPECT_EQ(bytes.decode(read_tokens(folder.path(), bytes).train), "x\ny\nz");
 }
 
+TEST(TextData, AFolderSkipsNoTextThatItCannotDecode) {
+  const ScratchFolder folder;
+  folder.write("a.md", "\xd3\xf2\xee\xea");
+  folder.write("b.md", "\xef\xbb\xbfé");
+  folder.write("c.png", "\x89PNG\x98\0"s);
+  const models::Tokenizer bytes;
+  const auto read = [&](const std::string& encoding) {
+    return bytes.decode(read_tokens(folder.path(), bytes, encoding).train);
+  };
+  EXPECT_EQ(read("cp1251"), "Уток\né");
+  EXPECT_THAT([&] { read(""); }, ThrowsMessage<Error>(HasSubstr("a.md: byte 0xD3 at offset 0")));
+  folder.write("d.TXT", "a\0b\0"s);
+  EXPECT_THAT([&] { read("cp1251"); }, ThrowsMessage<Error>(HasSubstr("0x00 at offset 1")));
+}
+
 TEST(TextData, NoTrainingWindowReachesIntoTheHeldOutEnd) {
   TokenData tokens{.train = std::vector<int32_t>(100)};
   std::iota(tokens.train.begin(), tokens.train.end(), 0);
@@ -92,7 +107,7 @@ TEST(ImageData, IdxFilesMayBeCompressed) {
 
   const std::string packed = *read_file(path);
   for (size_t size = 0; size < packed.size(); ++size) {
-    EXPECT_THROW(read_idx(folder.write("cut", packed.substr(0, size))), Error) << size;
+    EXPECT_THROW((void)read_idx(folder.write("cut", packed.substr(0, size))), Error) << size;
   }
 }
 
@@ -107,6 +122,53 @@ TEST(ImageData, FoldersMayNameTheirOwnSplit) {
   EXPECT_THAT(data.names, ElementsAre("bus", "car"));
   EXPECT_THAT(data.train.labels, ElementsAre(0, 1));
   EXPECT_THAT(data.held_out.labels, ElementsAre(1));
+}
+
+// Of a folder with one image in each of `subfolders`.
+ImageData read_layout(const std::vector<std::string>& subfolders) {
+  const ScratchFolder folder;
+  for (const std::string& name : subfolders) folder.write(name + "/1.pgm", "P5 1 1 255\nx");
+  return read_images(folder.path());
+}
+
+TEST(ImageData, SplitsAreKnownByTheirUsualNames) {
+  const std::pair<std::string, std::string> kNames[] = {{"Train", "Test"},
+                                                        {"TRAIN", "VAL"},
+                                                        {"train", "Validation"},
+                                                        {"Training", "Testing"},
+                                                        {"training_set", "test_set"},
+                                                        {"Training Data", "Dev Data"},
+                                                        {"trainset", "evalset"},
+                                                        {"TrainImages", "TestImages"},
+                                                        {"train2017", "val2017"},
+                                                        {"seg_train", "seg_test"}};
+  for (const auto& [train, held_out] : kNames) {
+    SCOPED_TRACE(train);
+    const ImageData data = read_layout({train + "/bus", train + "/car", held_out + "/car", "new"});
+    EXPECT_THAT(data.names, ElementsAre("bus", "car"));
+    EXPECT_THAT(data.train.labels, ElementsAre(0, 1));
+    EXPECT_THAT(data.held_out.labels, ElementsAre(1));
+  }
+  EXPECT_THAT(read_layout({"Train/a", "Train/b", "Test/a", "Valid/b"}).held_out.labels,
+              ElementsAre(1));
+  EXPECT_THAT(read_layout({"Train/a", "Train/b", "Test"}).names, ElementsAre("a", "b"));
+}
+
+TEST(ImageData, AClassMayHaveTheNameOfASplit) {
+  EXPECT_THAT(read_layout({"Bus", "Train"}).names, ElementsAre("Bus", "Train"));
+  EXPECT_THAT(read_layout({"freight train", "test tube"}).names,
+              ElementsAre("freight train", "test tube"));
+}
+
+TEST(ImageData, SplitsNeverBecomeClasses) {
+  const auto expect_refusal = [](const std::vector<std::string>& layout, const char* cause) {
+    EXPECT_THAT([&] { read_layout(layout); }, ThrowsMessage<Error>(HasSubstr(cause)));
+  };
+  expect_refusal({"Train", "Test"}, "Train is the split to train on");
+  expect_refusal({"train/a", "test1/a"}, "train is the split to train on");
+  expect_refusal({"Val/a", "Val/b", "Test/a"}, "has the splits Test, Val");
+  expect_refusal({"train/a", "train/b", "Train/a"}, "has the splits Train, train");
+  expect_refusal({"train/steam", "train/diesel", "bus"}, "may be a class beside bus");
 }
 
 TEST(PrintableText, JoinsPiecesAndReplacesWhatIsNotText) {

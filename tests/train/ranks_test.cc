@@ -1,6 +1,11 @@
 // `weft train` under the real mpirun.
 
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include <csignal>
+#include <filesystem>
 #include <fstream>
 
 #include "absl/strings/str_cat.h"
@@ -157,6 +162,12 @@ TEST_F(Ranks, EndWhenOneDies) {
   EXPECT_GE(saved_step(), 2);
 }
 
+TEST_F(Ranks, LeaveNoneBehindWhenOneDies) {
+  EXPECT_NE(disturb(1, SIGKILL, {}).status, 0);
+  // This waits for rank 0, which would hold the folder for --rank_timeout, past the test's limit.
+  EXPECT_EQ(run(1, {"train", "--resume", "--checkpoint=run", "--stop_at=1"}).status, 0);
+}
+
 TEST_F(Ranks, EndWhenOneStalls) {
   const Ended ended = disturb(1, SIGSTOP, {"--rank_timeout=8"});
   EXPECT_NE(ended.status, 0);
@@ -168,6 +179,62 @@ TEST_F(Ranks, SaveAndStopTogetherWhenOneIsInterrupted) {
   const Ended ended = disturb(1, SIGINT, kShard + Words{"--save_every=0"});
   EXPECT_THAT(ended.err, HasSubstr("To continue: weft train --resume"));
   EXPECT_EQ(saved_step(), logged_losses().size());
+}
+
+TEST_F(Ranks, FinishTheStepAndSaveAfterAnInterruptedMpirunHasGone) {
+  // The log is a small pipe that nobody reads, so a step lasts for as long as the test likes.
+  ASSERT_EQ(mkfifo((folder_ / "log").c_str(), 0600), 0);
+  const int log = open((folder_ / "log").c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+  const int filler = open((folder_ / "log").c_str(), O_WRONLY | O_NONBLOCK | O_CLOEXEC);
+  fcntl(log, F_SETPIPE_SZ, 1);
+  Process mpirun = start(2, kEndless + kShard + Words{"--save_every=0"});
+  ASSERT_TRUE(mpirun.wait_for("1/100000000"));
+  while (write(filler, "\n", 1) == 1) continue;
+  close(filler);
+  kill(mpirun.id(), SIGINT);
+  EXPECT_THAT(mpirun.wait().err, HasSubstr("weft train --resume --checkpoint=run"));
+  EXPECT_FALSE(std::filesystem::exists(folder_ / "run/checkpoint.safetensors"));
+
+  Process next(folder_, {"train", "--resume", "--checkpoint=run", "--stop_at=1", "--json"});
+  EXPECT_TRUE(next.wait_for("waiting for the run"));
+  sleep(2);  // Open MPI would abort the ranks after one second.
+  fcntl(log, F_SETFL, 0);
+  std::string rows;
+  for (char byte = 0; read(log, &byte, 1) == 1;) rows += byte;
+  close(log);
+  const int last_step = std::stoi(rows.substr(rows.rfind('\n', rows.size() - 2) + 1));
+  EXPECT_EQ(next.wait().json()["steps"], last_step);
+}
+
+TEST_F(Ranks, DoNotWaitForEverAtTheEnd) {
+  // Rank 1 finishes the program, and then cannot write its result.
+  folder_.write("p.mlir", R"(func.func @main() -> tensor<f32> {
+    %x = stablehlo.constant dense<1.5> : tensor<f32>
+    %y = "stablehlo.collective_broadcast"(%x) <{replica_groups = dense<[[1, 0]]> : tensor<1x2xi64>}>
+        : (tensor<f32>) -> tensor<f32>
+    return %y : tensor<f32>
+  })");
+  ASSERT_EQ(mkfifo((folder_ / "pipe").c_str(), 0600), 0);
+  const Words words = {"run", "p.mlir", "--rank_timeout=8"};
+  const Ended ended = run_apart(words, words + Words{"--output=pipe"});
+  EXPECT_EQ(ended.status, 1);
+  EXPECT_THAT(ended.out, HasSubstr("1.5"));
+  EXPECT_THAT(ended.err, HasSubstr("rank 1 did not answer within --rank_timeout=8 seconds"));
+}
+
+TEST_F(Ranks, AllStopWhenTheLastOnesShareOfTheOptimizerIsNotFinite) {
+  ASSERT_EQ(run(1, kVit + Words{"--checkpoint=run", "--stop_at=2"}).status, 0);
+  const std::string path = folder_ / "run/checkpoint.safetensors";
+  auto tensors = load_tensors(path);
+  std::vector<float> moments(18, 1);
+  moments.back() = INFINITY;
+  tensors.at("optimizer.mean_square.norm.gain") = tensor(moments);
+  save(path, tensors, load_metadata(path));
+  const Ended ended =
+      run(2, kVit + kShard + Words{"--checkpoint=run", "--resume", "--save_every=1"});
+  EXPECT_EQ(ended.status, 1);
+  EXPECT_THAT(ended.err, HasSubstr("on rank 1, optimizer.mean_square.norm.gain is not finite"));
+  EXPECT_EQ(saved_step(), 2);
 }
 
 }  // namespace

@@ -34,7 +34,7 @@ const Table& time_warm_up(Study& study, const Workload& work, const std::string&
   for (int round = 0; round < Study::kFewestRounds; ++round) {
     const auto f = jit(work, study.options(flags));
     std::vector<double> times = {seconds_of([&] { f.compile(work.input); })};
-    while (times.size() <= 10) times.push_back(seconds_of([&] { f(work.input); }));
+    while (times.size() <= 10) times.push_back(seconds_of([&] { (void)f(work.input); }));
     auto row = table.rows.begin();
     for (const int call : {0, 1, 2, 10}) row++->samples.push_back(1e3 * times[call]);
   }

@@ -54,7 +54,7 @@ void time_phases(Study& study, const Logits& logits, const GptParams& start, con
   // the other variant runs, which flatters prefetching.
   const double seconds = [&] {
     State state = step(State(start, adamw.init(start)), tokens);
-    return seconds_of([&] { step(std::move(state), tokens); });
+    return seconds_of([&] { (void)step(std::move(state), tokens); });
   }();
   const std::chrono::milliseconds latency(std::min<int64_t>(100, 1e3 * seconds / 2));
   const auto load = [&](int64_t) {

@@ -96,10 +96,10 @@ Row time_gradient(const VitConfig& config, int64_t batch) {
   const auto gradient = jit(grad([&](const models::VitParams& p) {
     return mean(nn::cross_entropy(models::vit(config, p, images), labels));
   }));
-  gradient(params);
+  (void)gradient(params);
   Row row{absl::StrCat("batch ", batch)};
   for (int round = 0; round < Study::kFewestRounds; ++round) {
-    row.samples.push_back(1e3 * seconds_of([&] { gradient(params); }));
+    row.samples.push_back(1e3 * seconds_of([&] { (void)gradient(params); }));
   }
   return row;
 }

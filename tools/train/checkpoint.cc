@@ -1,14 +1,13 @@
 #include "weft/tools/train/checkpoint.h"
 
-#include <unistd.h>
-
-#include <cstring>
+#include <algorithm>
+#include <cmath>
 
 #include "absl/strings/numbers.h"
 
 #include "weft/models/internal/description.h"
-#include "weft/models/internal/hub.h"
 #include "weft/models/internal/support.h"
+#include "weft/tools/train/checkpoint_folder.h"
 
 namespace weft::train {
 namespace {
@@ -18,33 +17,18 @@ namespace fs = std::filesystem;
 constexpr char kPositionKey[] = "data.position";
 constexpr char kFingerprintKey[] = "data.fingerprint";
 
-std::string file_in(const std::string& folder) {
-  return fs::path(folder) / models::kCheckpointName;
-}
-
-// The folder itself need not exist yet, so that a run which is refused leaves nothing behind.
-void check_writable(const std::string& folder) {
-  std::error_code ignored;
-  fs::path nearest = fs::absolute(folder);
-  while (!fs::exists(nearest, ignored) && nearest.has_relative_path())
-    nearest = nearest.parent_path();
-  const bool is_folder = fs::is_directory(nearest, ignored);
-  if (is_folder && access(nearest.c_str(), W_OK | X_OK) == 0) return;
-  fail("cannot write a checkpoint in ", folder, ": ", std::strerror(is_folder ? errno : ENOTDIR));
-}
-
 }  // namespace
 
-std::optional<std::string> open_checkpoint_folder(Settings& settings) {
-  const std::string& folder = settings.checkpoint;
-  if (folder.empty()) {
-    if (settings.resume || settings.stop_at != kUnset || settings.save_every != kUnset) {
-      fail("--resume, --stop_at and --save_every need --checkpoint=FOLDER");
+std::optional<std::string> find_checkpoint(Settings& settings) {
+  if (settings.checkpoint.empty()) {
+    if (settings.resume) fail("--resume needs --checkpoint=FOLDER");
+    if (settings.recipe.data == "synthetic" &&
+        (settings.stop_at != kUnset || settings.save_every != kUnset)) {
+      fail("on synthetic data, --stop_at and --save_every need --checkpoint=FOLDER");
     }
     return std::nullopt;
   }
-  check_writable(folder);
-  const std::string path = file_in(folder);
+  const std::string path = checkpoint_in(settings.checkpoint);
   if (!settings.resume) {
     if (!fs::exists(path)) return std::nullopt;
     fail(path, " exists already: add --resume to continue it, or choose another --checkpoint");
@@ -58,17 +42,24 @@ std::optional<std::string> open_checkpoint_folder(Settings& settings) {
   return path;
 }
 
-std::string write_checkpoint(const std::string& folder, const Task& task, const Settings& settings,
-                             const State& state, Position position) {
-  if (std::error_code error; !fs::create_directories(folder, error) && error) {
-    fail("cannot make the folder ", folder, ": ", error.message());
-  }
+std::optional<std::string> first_non_finite(const State& state) {
+  std::optional<std::string> found;
+  for_each_leaf(state, [&](const std::string& name, const Tensor& leaf) {
+    if (found || leaf.dtype() != f32) return;
+    if (!std::ranges::all_of(leaf.data<float>(), [](float x) { return std::isfinite(x); })) {
+      found = name;
+    }
+  });
+  return found;
+}
+
+void write_checkpoint(const std::string& path, const Task& task, const Settings& settings,
+                      const State& state, Position position) {
   Metadata metadata = task.description;
   store_settings(settings, metadata);
   metadata[kPositionKey] = std::to_string(position.examples);
   metadata[kFingerprintKey] = std::to_string(task.data.fingerprint);
-  save(file_in(folder), state, metadata);
-  return file_in(folder);
+  save(path, state, metadata);
 }
 
 Position resume(const std::string& path, const Task& task, State& state) {
@@ -87,13 +78,6 @@ Position resume(const std::string& path, const Task& task, State& state) {
     fail(path, " is damaged: its step or its position in the data is out of range");
   }
   return position;
-}
-
-std::string unused_folder() {
-  for (int number = 1;; ++number) {
-    const std::string name = absl::StrCat("weft-checkpoint-", number);
-    if (std::error_code ignored; !fs::exists(name, ignored)) return name;
-  }
 }
 
 }  // namespace weft::train

@@ -20,19 +20,18 @@ struct Position {
   int64_t examples = 0;  // Taken from the data so far.
 };
 
-// Checks, before any work is done, that the folder can be written and that nothing in it would be
-// lost. For a resumed run it restores the settings, and returns the checkpoint's path.
-std::optional<std::string> open_checkpoint_folder(Settings& settings);
+// Checks, before any work is done, that nothing in the folder would be lost. For a resumed run it
+// restores the settings, and returns the checkpoint's path.
+std::optional<std::string> find_checkpoint(Settings& settings);
 
-// Returns the file's path.
-std::string write_checkpoint(const std::string& folder, const Task& task, const Settings& settings,
-                             const State& state, Position position);
+// The checkpoint's name for the first tensor that holds a NaN or an infinity.
+std::optional<std::string> first_non_finite(const State& state);
+
+void write_checkpoint(const std::string& path, const Task& task, const Settings& settings,
+                      const State& state, Position position);
 
 // Restores the optimizer's state beside the parameters that `state` has already.
 Position resume(const std::string& path, const Task& task, State& state);
-
-// A name in the current folder that nothing has yet.
-std::string unused_folder();
 
 }  // namespace weft::train
 

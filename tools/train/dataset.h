@@ -47,7 +47,8 @@ struct TokenData {
 };
 
 // A text, a folder of texts, or a safetensors file of "tokens" and perhaps "test_tokens".
-TokenData read_tokens(const std::string& path, const models::Tokenizer& tokenizer);
+TokenData read_tokens(const std::string& path, const models::Tokenizer& tokenizer,
+                      const std::string& encoding = "");
 TokenData random_tokens(int64_t rows, int64_t seq, int64_t vocabulary, uint64_t seed);
 // With `overlapping`, an example of running text may start at any token.
 Dataset text_dataset(TokenData data, int64_t seq, int64_t vocabulary, bool overlapping);
@@ -72,7 +73,8 @@ struct ImageData {
 ImageData read_images(const std::string& path);
 ImageData random_images(int64_t count, int64_t channels, int64_t size, int64_t classes,
                         uint64_t seed);
-Dataset image_dataset(ImageData data, int64_t channels, int64_t size);
+Dataset image_dataset(ImageData data, int64_t channels, int64_t size,
+                      const models::Preprocessing& steps = {});
 
 // The array in an IDX file of bytes, which may be compressed with gzip.
 Tensor read_idx(const std::string& path);

@@ -1,12 +1,15 @@
 #include <algorithm>
 #include <cmath>
+#include <cstdio>
 #include <set>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_join.h"
 
 #include "weft/core/save.h"
 #include "weft/models/internal/support.h"
 #include "weft/tools/train/dataset.h"
+#include "weft/tools/train/splits.h"
 
 namespace weft::train {
 namespace {
@@ -131,9 +134,9 @@ Arrays read_idx_folder(const fs::path& folder) {
 
 // Formats that cannot be decoded count too: they are refused by name rather than left out.
 bool is_image(const fs::path& file) {
-  static const std::set<std::string> kExtensions = {".avif", ".bmp", ".gif", ".heic", ".jfif",
-                                                    ".jpeg", ".jpg", ".pgm", ".png",  ".pnm",
-                                                    ".ppm",  ".tga", ".tif", ".tiff", ".webp"};
+  static const std::set<std::string> kExtensions = {
+      ".avif", ".bmp", ".gif", ".heic", ".jfif", ".jpeg", ".jpg",  ".pam", ".pbm",
+      ".pgm",  ".png", ".pnm", ".ppm",  ".tga",  ".tif",  ".tiff", ".webp"};
   return kExtensions.contains(absl::AsciiStrToLower(file.extension().string()));
 }
 
@@ -167,15 +170,51 @@ LabelledImages labelled_files(const FilesByClass& classes, const std::vector<std
   return result;
 }
 
+// Skips what it cannot read, such as the lost+found beside a disk's splits.
+bool holds_images(const fs::path& folder) {
+  std::error_code error;
+  for (fs::recursive_directory_iterator it(folder, error), end; !error && it != end;
+       it.increment(error)) {
+    if (!it->path().filename().string().starts_with('.') && is_image(*it)) return true;
+  }
+  return false;
+}
+
+// Has no `train` if the folders are classes. Refuses a layout that could be read either way.
+Splits splits_in(const fs::path& root) {
+  std::vector<std::string> names;
+  for (const fs::directory_entry& entry : fs::directory_iterator(root)) {
+    const std::string name = entry.path().filename();
+    if (!name.starts_with('.') && holds_images(entry)) names.push_back(name);
+  }
+  std::ranges::sort(names);
+  const Splits splits = find_splits(names);
+  if (splits.train.empty() && (splits.held_out.empty() || !splits.others.empty())) return {};
+  if (splits.train.size() != 1) {
+    fail(root.string(), " has the splits ", absl::StrJoin(names, ", "),
+         ", and needs exactly one to train on; name it with --data");
+  }
+  const fs::path train = root / splits.train[0];
+  if (splits.held_out.empty() && !splits.others.empty()) {
+    if (images_by_class(train).size() < 2) return {};  // A class, like "bus" and "car".
+    fail(
+        train.string(), " may be a class beside ", splits.others[0], ", or hold the classes. ",
+        "Give it as --data if it holds them, and otherwise rename it or empty its folders into it");
+  }
+  if (!splits.others.empty()) {
+    std::fprintf(stderr, "skipped folders that are not splits: %s\n",
+                 absl::StrJoin(splits.others, ", ").c_str());
+  }
+  return splits;
+}
+
 ImageData read_class_folders(const fs::path& root) {
-  // "train" may also be a class, among "bus" and "car".
-  FilesByClass classes;
-  if (fs::is_directory(root / "train")) classes = images_by_class(root / "train");
-  const bool has_splits = classes.size() >= 2;
-  if (!has_splits) classes = images_by_class(root);
+  const Splits splits = splits_in(root);
+  const fs::path train = splits.train.empty() ? root : root / splits.train[0];
+  const FilesByClass classes = images_by_class(train);
   if (classes.size() < 2) {
-    fail(root.string(), " needs a folder of images for each of at least two classes, and has ",
-         classes.size());
+    fail(train.string(), splits.train.empty() ? "" : " is the split to train on, so it",
+         " needs a folder of images for each of at least two classes, and has ", classes.size());
   }
 
   ImageData data{.classes = std::ssize(classes)};
@@ -187,29 +226,29 @@ ImageData read_class_folders(const fs::path& root) {
     }
   }
   data.train = labelled_files(classes, data.names);
-  for (const char* split : {"val", "valid", "validation", "test"}) {
-    if (has_splits && data.held_out.labels.empty() && fs::is_directory(root / split)) {
-      data.held_out = labelled_files(images_by_class(root / split), data.names);
-    }
+  for (const std::string& split : splits.held_out) {
+    if (!data.held_out.labels.empty()) break;
+    data.held_out = labelled_files(images_by_class(root / split), data.names);
   }
   if (data.held_out.labels.empty()) hold_out(data);
   return data;
 }
 
-Examples batches_of(LabelledImages images, int64_t channels, int64_t size) {
+Examples batches_of(LabelledImages images, int64_t channels, int64_t size,
+                    const models::Preprocessing& steps) {
   const int64_t count = images.labels.size();
-  return {count, [images = std::move(images), channels, size](std::span<const int64_t> indices) {
-            std::vector<uint8_t> pixels;
-            pixels.reserve(indices.size() * channels * size * size);
-            std::vector<int32_t> labels;
-            for (int64_t index : indices) {
-              const Image image = resize(with_channels(images.image(index), channels), size, size);
-              pixels.insert(pixels.end(), image.pixels.begin(), image.pixels.end());
-              labels.push_back(images.labels[index]);
-            }
-            return Batch{tensor(pixels, {std::ssize(indices), channels, size, size}),
-                         tensor(labels)};
-          }};
+  return {
+      count, [images = std::move(images), channels, size, steps](std::span<const int64_t> indices) {
+        std::vector<uint8_t> pixels;
+        pixels.reserve(indices.size() * channels * size * size);
+        std::vector<int32_t> labels;
+        for (int64_t index : indices) {
+          const Image image = preprocess(images.image(index), channels, size, steps);
+          pixels.insert(pixels.end(), image.pixels.begin(), image.pixels.end());
+          labels.push_back(images.labels[index]);
+        }
+        return Batch{tensor(pixels, {std::ssize(indices), channels, size, size}), tensor(labels)};
+      }};
 }
 
 }  // namespace
@@ -240,9 +279,10 @@ ImageData random_images(int64_t count, int64_t channels, int64_t size, int64_t c
   return data;
 }
 
-Dataset image_dataset(ImageData data, int64_t channels, int64_t size) {
-  return {batches_of(std::move(data.train), channels, size),
-          batches_of(std::move(data.held_out), channels, size), data.fingerprint};
+Dataset image_dataset(ImageData data, int64_t channels, int64_t size,
+                      const models::Preprocessing& steps) {
+  return {batches_of(std::move(data.train), channels, size, steps),
+          batches_of(std::move(data.held_out), channels, size, steps), data.fingerprint};
 }
 
 }  // namespace weft::train

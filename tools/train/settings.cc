@@ -33,6 +33,8 @@ std::vector<Flag> flags_of(ModelSettings& s) {
 std::vector<Flag> flags_of(Recipe& s) {
   return {
       {"data", &s.data, "a text, a folder of texts or images, a .safetensors file, or synthetic"},
+      {"encoding", &s.encoding,
+       "of texts with no byte-order mark, such as windows-1251; by default UTF-8"},
       {"batch", &s.batch, "examples in each step, on all ranks together"},
       {"seq", &s.seq, "tokens in each example"},
       {"steps", &s.steps, "steps in all; 0 only evaluates"},
@@ -92,7 +94,8 @@ std::vector<Flag> train_flags(Settings& s) {
       flags.end(),
       {{"scan", &s.scan, "run the layers as one loop, which compiles sooner"},
        {"shard_optimizer", &s.shard_optimizer, "split AdamW's state between the ranks of mpirun"},
-       {"checkpoint", &s.checkpoint, "folder to save the model and the training state in"},
+       {"checkpoint", &s.checkpoint,
+        "folder to save the run in; by default a new one, unless the data is synthetic"},
        {"resume", &s.resume, "continue from that checkpoint, with its settings"},
        {"save_every", &s.save_every, "steps between checkpoints; by default ten minutes' worth"},
        {"eval_every", &s.eval_every, "steps between evaluations; 0 is only at the end"},
@@ -101,6 +104,11 @@ std::vector<Flag> train_flags(Settings& s) {
        {"log", &s.log, "CSV file for the loss and time of every step"},
        {"json", &s.json, "end with a line of JSON"}});
   return flags;
+}
+
+bool saves(const Settings& settings) {
+  return !settings.checkpoint.empty() ||
+         (settings.recipe.data != "synthetic" && settings.recipe.steps != 0);
 }
 
 std::vector<std::string> shared_words(Settings settings, Options options) {

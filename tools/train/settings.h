@@ -31,6 +31,7 @@ struct ModelSettings {
 // How to train it.
 struct Recipe {
   std::string data;
+  std::string encoding;
   int64_t batch = kUnset;
   int64_t seq = kUnset;
   int64_t steps = kUnset;
@@ -65,6 +66,9 @@ struct Settings {
 };
 
 std::vector<Flag> train_flags(Settings& settings);
+
+// Whether the run writes a checkpoint. Without --checkpoint, it has to train on real data.
+bool saves(const Settings& settings);
 
 // Those that all ranks must share, as words like --batch=8.
 std::vector<std::string> shared_words(Settings settings, Options options);

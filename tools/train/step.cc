@@ -87,6 +87,14 @@ Step make_step(const Task& task, const Recipe& recipe, bool shard_optimizer) {
   }));
 }
 
+Probe make_probe(const Task& task, const Recipe& recipe) {
+  return jit(std::function([&task, dtype = compute_dtype(recipe)](Weights weights, Batch batch) {
+    const Tensor logits =
+        task.logits(weights, slice(batch.inputs, 0, 0, 1), {.compute_dtype = dtype});
+    return mean(nn::cross_entropy(logits, slice(batch.labels, 0, 0, 1)));
+  }));
+}
+
 Evaluate make_evaluate(const Task& task, const Recipe& recipe) {
   // {loss, accuracy} for each example, so that the last batch's padding can be left out.
   const auto score = jit([&task, dtype = compute_dtype(recipe)](Weights weights, Batch batch) {

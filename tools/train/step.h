@@ -1,4 +1,4 @@
-// The two programs that training compiles.
+// The programs that training compiles.
 
 #ifndef WEFT_TOOLS_TRAIN_STEP_H_
 #define WEFT_TOOLS_TRAIN_STEP_H_
@@ -16,6 +16,10 @@ int64_t examples_per_rank(const Recipe& recipe);
 // whole batch's loss before the update}.
 using Step = Jit<std::function<std::pair<State, Tensor>(State, Batch)>>;
 Step make_step(const Task& task, const Recipe& recipe, bool shard_optimizer);
+
+// The loss of a batch's first example. Weights can be finite and yet too large to give one.
+using Probe = Jit<std::function<Tensor(Weights, Batch)>>;
+Probe make_probe(const Task& task, const Recipe& recipe);
 
 struct Scores {
   double loss = 0;

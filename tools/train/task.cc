@@ -139,7 +139,8 @@ Task prepare_text(Settings& settings, const Preset* preset, const std::string& s
                            : models::load_text_model(source);
   models::GptConfig& config = model.config;
   const bool synthetic = recipe.data == "synthetic";
-  TokenData tokens = synthetic ? TokenData() : read_tokens(recipe.data, model.tokenizer);
+  TokenData tokens =
+      synthetic ? TokenData() : read_tokens(recipe.data, model.tokenizer, recipe.encoding);
   Recipe defaults = defaults_for(preset, /*is_text=*/true);
   defaults.seq = tokens.row > 1 ? tokens.row - 1 : std::min<int64_t>(64, config.context);
   complete(recipe, defaults);
@@ -240,7 +241,7 @@ Task prepare_images(Settings& settings, const Preset* preset, const std::string&
   }
   if (settings.scan)
     model.params.transformer = with_scan(std::move(model.params.transformer), true);
-  Dataset data = image_dataset(std::move(images), config.channels, size);
+  Dataset data = image_dataset(std::move(images), config.channels, size, model.preprocessing);
   return task_of(std::move(model), std::move(data),
                  [](const auto&... arguments) { return models::vit(arguments...); });
 }

@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "absl/strings/match.h"
+
 #include "weft/core/save.h"
 #include "weft/models/internal/support.h"
 #include "weft/runtime/file.h"
@@ -13,19 +15,26 @@ namespace {
 // One part in this many is held out, from the end, when the data names no test set.
 constexpr int64_t kHeldOutShare = 10;
 
-std::vector<int32_t> read_folder(const std::string& folder, const models::Tokenizer& tokenizer) {
+std::vector<int32_t> read_folder(const std::string& folder, const models::Tokenizer& tokenizer,
+                                 const std::string& encoding) {
   const std::vector<int32_t> separator =
       tokenizer.end_of_text() ? std::vector{*tokenizer.end_of_text()} : tokenizer.encode("\n");
   std::vector<int32_t> tokens;
   std::vector<std::string> skipped;
   for (const std::string file : files_under(folder)) {
-    const absl::StatusOr<std::string> text = decode_text(value_or_throw(read_file(file)));
-    if (!text.ok()) skipped.push_back(file);
-    if (!text.ok() || text->empty()) continue;
+    const absl::StatusOr<std::string> text = decode_text(value_or_throw(read_file(file)), encoding);
+    if (is_binary_data(text.status()) && !absl::EndsWithIgnoreCase(file, ".txt")) {
+      skipped.emplace_back(in_file(file, text.status()).message());
+      continue;
+    }
+    if (!text.ok()) throw_if_error(in_file(file, text.status()));
+    if (text->empty()) continue;
     if (!tokens.empty()) tokens.insert(tokens.end(), separator.begin(), separator.end());
     std::ranges::copy(tokenizer.encode(*text), std::back_inserter(tokens));
   }
-  if (tokens.empty()) fail("the folder ", folder, " holds no text");
+  if (tokens.empty()) {
+    fail("the folder ", folder, " holds no text", skipped.empty() ? "" : "\n" + skipped[0]);
+  }
   if (!skipped.empty()) {
     std::fprintf(stderr, "skipped files that are not text: %zu, such as %s\n", skipped.size(),
                  skipped[0].c_str());
@@ -73,18 +82,20 @@ Examples windows(std::vector<int32_t> tokens, int64_t seq, int64_t stride) {
 
 }  // namespace
 
-TokenData read_tokens(const std::string& path, const models::Tokenizer& tokenizer) {
+TokenData read_tokens(const std::string& path, const models::Tokenizer& tokenizer,
+                      const std::string& encoding) {
   if (std::error_code ignored; std::filesystem::is_directory(path, ignored)) {
-    return {.train = read_folder(path, tokenizer)};
+    return {.train = read_folder(path, tokenizer, encoding)};
   }
   if (path.ends_with(".safetensors")) {
     std::map<std::string, Tensor> arrays = load_tensors(path);
     return blaming(path, [&] { return from_arrays(std::move(arrays)); });
   }
-  const std::string text = value_or_throw(read_text(path));
-  if (text.empty()) fail("the data file ", path, " is empty");
-  require_memory(3.0 * sizeof(int32_t) * text.size(), "tokenizing " + path);
-  return {.train = tokenizer.encode(text)};
+  const absl::StatusOr<std::string> text = decode_text(value_or_throw(read_file(path)), encoding);
+  if (!text.ok()) throw_if_error(in_file(path, text.status()));
+  if (text->empty()) fail("the data file ", path, " is empty");
+  require_memory(3.0 * sizeof(int32_t) * text->size(), "tokenizing " + path);
+  return {.train = tokenizer.encode(*text)};
 }
 
 TokenData random_tokens(int64_t rows, int64_t seq, int64_t vocabulary, uint64_t seed) {

@@ -1,11 +1,8 @@
 #include "weft/tools/train/trainer.h"
 
 #include <algorithm>
-#include <atomic>
 #include <cmath>
-#include <csignal>
 #include <cstring>
-#include <fstream>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
@@ -14,34 +11,18 @@
 #include "weft/core/parallel.h"
 #include "weft/models/internal/support.h"
 #include "weft/models/loader.h"
-#include "weft/runtime/distributed/mpi.h"
+#include "weft/tools/train/checkpoint_folder.h"
+#include "weft/tools/train/log.h"
 #include "weft/tools/train/progress.h"
 #include "weft/tools/train/ranks.h"
 #include "weft/tools/train/sharded_optimizer.h"
+#include "weft/tools/train/signals.h"
+#include "weft/tools/train/stand_in.h"
 
 namespace weft::train {
 namespace {
 
 constexpr double kSecondsBetweenSaves = 600;
-
-std::atomic<int> caught_signal = 0;
-
-// The first signal lets the step end and be saved; a second of its kind ends the program at once.
-void catch_stop_signals() {
-  struct sigaction action{};
-  action.sa_handler = [](int signal) {
-    caught_signal = signal;
-    if (signal == SIGTERM) announce_termination();
-  };
-  action.sa_flags = SA_RESTART | SA_RESETHAND;
-  for (int signal : {SIGINT, SIGTERM, SIGHUP}) {
-    struct sigaction before{};
-    sigaction(signal, nullptr, &before);
-    if (signal != SIGHUP || before.sa_handler != SIG_IGN) sigaction(signal, &action, nullptr);
-  }
-  std::signal(SIGXFSZ, SIG_IGN);  // A limit on file sizes then fails the write, like a full disk.
-  std::signal(SIGPIPE, SIG_IGN);  // Ctrl-C also ends a `tee` that the progress is piped to.
-}
 
 bool is_multiple(int64_t step, int64_t period) { return period > 0 && step % period == 0; }
 
@@ -52,16 +33,28 @@ std::string shell_word(const std::string& text) {
   return "'" + absl::StrReplaceAll(text, {{"'", R"('\'')"}}) + "'";
 }
 
+// Only the first rank has one. The others wait until no other run can change the checkpoint.
+std::unique_ptr<CheckpointFolder> claim_folder(const Settings& settings) {
+  std::unique_ptr<CheckpointFolder> folder;
+  if (is_first_rank() && saves(settings)) {
+    folder = std::make_unique<CheckpointFolder>(settings.checkpoint);
+  }
+  sum_over_ranks({0}, "claimed");
+  return folder;
+}
+
 class Trainer {
  public:
   explicit Trainer(Settings& settings)
       : settings_(settings),
-        resumed_(open_checkpoint_folder(settings)),
+        folder_(claim_folder(settings)),
+        resumed_(find_checkpoint(settings)),
         task_(prepare_task(settings, resumed_)),
         last_step_(settings.stop_at == kUnset ? recipe().steps
                                               : std::min(recipe().steps, settings.stop_at)),
         is_sharded_(settings.shard_optimizer && process_count() > 1),
         step_(make_step(task_, recipe(), is_sharded_)),
+        probe_(make_probe(task_, recipe())),
         evaluate_(make_evaluate(task_, recipe())),
         progress_(last_step_, recipe().batch * (task_.is_text ? recipe().seq : 1),
                   task_.is_text ? "tokens" : "images") {
@@ -79,7 +72,9 @@ class Trainer {
       state_.optimizer.mean = own_shares(std::move(state_.optimizer.mean));
       state_.optimizer.mean_square = own_shares(std::move(state_.optimizer.mean_square));
     }
-    open_log();
+    if (!settings_.log.empty() && is_first_rank()) {
+      log_.emplace(settings_, task_.is_text, saved_step_);
+    }
   }
 
   Outcome run() {
@@ -134,31 +129,41 @@ class Trainer {
     require_memory(copies * sizeof(float) * outcome_.parameters + temp_bytes,
                    absl::StrCat("a step with --batch=", recipe().batch,
                                 " --accumulate=", recipe().accumulate));
+    std::string plan = "add --checkpoint=FOLDER to keep the model";
+    if (folder_) plan = "saving to " + folder_->path();
+    if (resumed_) plan = absl::StrCat("resuming after step ", position_.step);
     progress_.note(absl::StrFormat("%s parameters, compiled in %.1f s; %s",
                                    format_count(outcome_.parameters), outcome_.compile_seconds,
-                                   settings_.checkpoint.empty()
-                                       ? "add --checkpoint=FOLDER to keep the model"
-                                   : resumed_ ? absl::StrCat("resuming after step ", position_.step)
-                                              : "saving to " + settings_.checkpoint));
+                                   plan));
+  }
+
+  std::string resume_command() const {
+    return "weft train --resume --checkpoint=" + shell_word(folder_->path());
+  }
+
+  std::string termination_notice() const {
+    if (!folder_) return "";
+    return absl::StrCat("Unless a rank has died, the step is finished and saved, in the ",
+                        "background if mpirun ends first. This waits for that, and continues: ",
+                        resume_command(), "\n");
   }
 
   void train() {
     compile();
-    catch_stop_signals();
+    catch_stop_signals(termination_notice());
     Loader batches([this, first = position_.examples](
                        int64_t number) { return batch_at(first + number * recipe().batch); },
                    {.stop = last_step_ - position_.step, .prefetch = settings_.prefetch});
     while (position_.step < last_step_) {
       const Stopwatch watch;
       const double waited = seconds_waited_for_ranks();
-      Batch batch;
       together([&] {
-        if (caught_signal == 0) batch = *batches.next();
+        if (stop_signal() == 0) batch_ = *batches.next();
         outcome_.waiting_seconds += watch.seconds();
       });
       if (outcome_.signal != 0) break;
       Tensor loss;
-      std::tie(state_, loss) = step_(std::move(state_), batch);
+      std::tie(state_, loss) = step_(std::move(state_), *batch_);
       position_ = {position_.step + 1, position_.examples + recipe().batch};
       const auto value = loss.item<double>();
       outcome_.ranks_seconds += seconds_waited_for_ranks() - waited;
@@ -175,7 +180,8 @@ class Trainer {
     } catch (const Error& error) {
       trouble.error = error.what();
     }
-    trouble.signal = caught_signal;
+    wait_while_stand_in_is_stopped();
+    trouble.signal = stop_signal();
     trouble = share_trouble(std::move(trouble));
     outcome_.signal = trouble.signal;
     if (!trouble.error.empty()) save_after(trouble.error);
@@ -185,7 +191,8 @@ class Trainer {
   [[noreturn]] void save_after(const std::string& cause) {
     std::string sequel;
     try {
-      if (!outcome_.losses.empty() && !has_ended_) sequel = "\n" + save(whole_state());
+      if (saves(settings_) && !outcome_.losses.empty() && !has_ended_)
+        sequel = "\n" + save(state_to_save());
     } catch (const Error& error) {
       sequel = absl::StrCat("\n", error.what());
     }
@@ -193,38 +200,37 @@ class Trainer {
     fail(cause, is_first_rank() ? sequel : "");
   }
 
+  [[noreturn]] void stop_diverged(const std::string& symptom) const {
+    const std::string kept =
+        folder_ && saved_step_
+            ? absl::StrCat("\n", checkpoint_in(folder_->path()), " keeps step ", *saved_step_, ".")
+            : "";
+    fail("training diverged: ", symptom, " at step ", position_.step,
+         "\nTry a lower --learning_rate, a longer --warmup or --clip=1.", kept);
+  }
+
   void record(double loss, double seconds) {
-    if (!std::isfinite(loss)) {
-      fail("training diverged: the loss is ", loss, " at step ", position_.step,
-           "\nTry a lower --learning_rate, a longer --warmup or --clip=1.");
-    }
+    if (!std::isfinite(loss)) stop_diverged(absl::StrCat("the loss is ", loss));
     outcome_.losses.push_back(loss);
     outcome_.step_seconds.push_back(seconds);
     progress_.update(position_.step, loss, seconds);
-    if (!log_.is_open()) return;
-    if (!(log_ << absl::StrFormat("%d,%.9g,%.3f\n", position_.step, loss, 1e3 * seconds)
-               << std::flush)) {
-      progress_.note(absl::StrCat("cannot write ", settings_.log, ": ", std::strerror(errno)));
-      log_.close();
+    try {
+      if (log_) log_->add(position_.step, loss, seconds);
+    } catch (const Error& error) {
+      progress_.note(error.what());
+      log_.reset();
     }
   }
 
-  void open_log() {
-    if (settings_.log.empty() || !is_first_rank()) return;
-    log_.open(settings_.log, resumed_ ? std::ios::app | std::ios::ate : std::ios::out);
-    if (log_.tellp() <= 0) log_ << "step,loss,step_ms\n" << std::flush;
-    if (!log_) fail("cannot write ", settings_.log, ": ", std::strerror(errno));
-  }
-
   bool save_is_due() const {
-    if (settings_.checkpoint.empty()) return false;
+    if (!saves(settings_)) return false;
     if (settings_.save_every != kUnset) return is_multiple(position_.step, settings_.save_every);
     return sum_over_ranks({1.0 * (since_saved_.seconds() >= kSecondsBetweenSaves)}, "clock")[0] > 0;
   }
 
   void do_periodic_work() {
     if (save_is_due()) {
-      const State state = whole_state();
+      const State state = state_to_save();
       try {
         save(state);
       } catch (const Error& error) {  // There may be room again by the next attempt.
@@ -240,47 +246,59 @@ class Trainer {
 
   Scores evaluate() {
     Scores own;
-    together([&] { own = evaluate_(state_.params, [] { return caught_signal != 0; }); });
+    together([&] { own = evaluate_(state_.params, [] { return stop_signal() != 0; }); });
     return scores_of_all_ranks(own);
   }
 
-  State whole_state() const { return is_sharded_ ? with_whole_moments(state_) : state_; }
+  // A step's loss is from before its update, so it says nothing of the state that the step leaves.
+  State state_to_save() const {
+    Trouble trouble;
+    if (const std::optional<std::string> name = first_non_finite(state_)) {
+      trouble.error = *name + " is not finite";
+    } else if (batch_ && !std::isfinite(probe_(state_.params, *batch_).item<double>())) {
+      trouble.error = "the updated weights give no finite loss";
+    }
+    trouble = share_trouble(std::move(trouble));
+    if (!trouble.error.empty()) stop_diverged(trouble.error);
+    return is_sharded_ ? with_whole_moments(state_) : state_;
+  }
 
   // Returns a line that says how to go on.
   std::string save(const State& state) {
     since_saved_ = {};
-    if (!is_first_rank()) return "";
-    const std::string folder =
-        settings_.checkpoint.empty() ? unused_folder() : settings_.checkpoint;
-    outcome_.saved = write_checkpoint(folder, task_, settings_, state, position_);
+    if (!folder_) return "";
+    folder_->save([&](const std::string& path) {
+      write_checkpoint(path, task_, settings_, state, position_);
+    });
+    outcome_.saved = checkpoint_in(folder_->path());
     saved_step_ = position_.step;
-    return absl::StrCat("Saved step ", position_.step,
-                        ". To continue: weft train --resume --checkpoint=", shell_word(folder));
+    return absl::StrCat("Saved step ", position_.step, ". To continue: ", resume_command());
   }
 
   void save_final_state() {
-    // Interrupted work on real data is kept even if no folder was named for it.
-    const bool rescue = outcome_.signal != 0 && recipe().data != "synthetic";
-    if (settings_.checkpoint.empty() && !rescue) return;
+    if (!saves(settings_)) return;
     const bool is_saved = is_first_rank() && saved_step_ == position_.step;
     if (sum_over_ranks({1.0 * is_saved}, "is saved")[0] > 0) return;
-    const std::string advice = save(whole_state());
+    const std::string advice = save(state_to_save());
     if (position_.step < recipe().steps) progress_.note(advice);
   }
 
   const Settings& settings_;
+  const std::unique_ptr<CheckpointFolder> folder_;
   const std::optional<std::string> resumed_;
   Task task_;
   const int64_t last_step_;
   const int64_t rank_ = process_index(), own_examples_ = examples_per_rank(recipe());
   const bool is_sharded_;
   const Step step_;
+  const Probe probe_;
   const Evaluate evaluate_;
   Progress progress_;
-  std::ofstream log_;
+  std::optional<Log> log_;
 
   State state_;
   Position position_;
+  std::optional<Batch> batch_;  // The latest.
   std::optional<int64_t> saved_step_;
   bool has_ended_ = false;  // All that was to be saved has been.
   Stopwatch since_saved_;
