@@ -117,8 +117,9 @@ TEST_F(CustomKernel, MistakesAreErrors) {
   const auto total = [](Tensor x) { return sum(by_kernel({x, x}).first); };
   EXPECT_THAT([&] { by_kernel({astype(x, f64), x}); },
               fails_with("the kernel mix: takes f32, not f64"));
-  EXPECT_THAT([&] { custom_call("mixx", {x}, {{f32, {}}}); }, fails_with("did you mean mix?"));
-  EXPECT_THAT([&] { hessian(total)(x); }, fails_with("mix_gradient has no gradient"));
+  EXPECT_THAT([&] { return custom_call("mixx", {x}, {{f32, {}}}); },
+              fails_with("did you mean mix?"));
+  EXPECT_THAT([&] { return hessian(total)(x); }, fails_with("mix_gradient has no gradient"));
   EXPECT_THAT([&] { plugin::add_kernel("mix", mix); }, fails_with("is taken"));
 }
 

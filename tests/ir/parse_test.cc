@@ -1,5 +1,6 @@
 #include "weft/ir/parse.h"
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
@@ -39,10 +40,19 @@ std::string repeated(const std::string& piece, int count) {
   return text;
 }
 
-TEST(Parse, TakesAliasesOfTensorTypesOnly) {
+TEST(Parse, TakesAliasesOfTypes) {
   const std::string main = "func.func @main(%x: !t) -> !t { return %x : !t }";
-  EXPECT_THAT(outcome("!t = tensor<3xf32>\n" + main), HasSubstr("-> tensor<3xf32>"));
-  EXPECT_THAT(outcome("!t = tuple<f32>\n" + main), HasSubstr("the type !t"));
+  for (const char* aliases :
+       {"!t = tensor<3xf32>\n", "!e = f32\n!t = tensor<3x!e>\n", "!u = tensor<3xf32>\n!t = !u\n"}) {
+    EXPECT_THAT(outcome(aliases + main), HasSubstr("-> tensor<3xf32>")) << aliases;
+  }
+  EXPECT_THAT(outcome(main), HasSubstr("the type !t"));
+  EXPECT_THAT(outcome("!t = tuple<f32>\n" + main), HasSubstr("tuple"));
+
+  std::string doubling = "!t0 = f32\n";
+  for (int i = 0; i < 40; ++i)
+    absl::StrAppend(&doubling, "!t", i + 1, " = (!t", i, ") -> !t", i, "\n");
+  EXPECT_THAT(outcome(doubling), HasSubstr("more parts than the limit"));
 }
 
 TEST(Parse, ReadsTextAsEditorsSaveIt) {

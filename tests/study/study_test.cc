@@ -114,9 +114,9 @@ TEST(Profile, CountsLaunchesInLoopsAndSaysWhyItTraced) {
       },
       Options{.runtime = "thunk"});
   const Profile outer;
-  loop(tensor({1.0f}));
+  (void)loop(tensor({1.0f}));
   const Profile inner;
-  loop(tensor({1.0f, 2.0f}));
+  (void)loop(tensor({1.0f, 2.0f}));
   Loader([](int64_t i) { return i; }).next();
   EXPECT_GE(inner.times().launches, 2000);
   EXPECT_GE(outer.times().launches, inner.times().launches + 2000);
