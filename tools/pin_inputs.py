@@ -99,7 +99,10 @@ def image_files() -> Iterator[tuple[str, bytes]]:
     yield "lzw.tiff", encode(rgb, "tiff", compression="tiff_lzw")
     gif = encode(rgb.quantize(8), "gif")
     yield "wide_canvas.gif", gif[:6] + struct.pack("<HH", 9, 5) + gif[10:]
-    yield "10_bits.pgm", b"P5 6 4 1023\n" + (samples[..., 0].astype(int) * 4).astype(">u2").tobytes()
+    yield (
+        "10_bits.pgm",
+        b"P5 6 4 1023\n" + (samples[..., 0].astype(int) * 4).astype(">u2").tobytes(),
+    )
     yield "4_bits.ppm", b"P6\r\n# By hand\r\n6 4\r\n15\n" + (samples[..., :3] // 16).tobytes()
     yield "text.pgm", b"P2 3 1 100\n0 40 100"
 
