@@ -13,17 +13,16 @@ include(Toolchain)
 include(Dependencies)
 include(WeftLibrary)
 
-# A folder may use those before it, and none after.
-foreach(folder runtime ir passes backends core optim models tools)
-  add_subdirectory(${folder})
-endforeach()
-
+add_subdirectory(weft)
+add_subdirectory(tools)
 include(Products)
 if(WEFT_INSTALL)
   include(Package)
 endif()
 
 if(WEFT_BUILD_TESTS)
+  add_custom_target(layers ALL
+    COMMAND ${CMAKE_COMMAND} -P cmake/Layers.cmake WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   enable_testing()
   add_subdirectory(examples)
   add_subdirectory(tests)

@@ -12,7 +12,7 @@ function(weft_product target)
   endforeach()
 endfunction()
 
-# weft_shared_library(<name> <file name> <folder>...): the target weft::<name>.
+# weft_shared_library(<name> <file name>): the target weft::<name>.
 function(weft_shared_library name file)
   set(target weft_shared_${name})
   add_library(${target} SHARED)
@@ -23,19 +23,15 @@ function(weft_shared_library name file)
   target_compile_features(${target} PUBLIC cxx_std_20)
   # Calls within a library skip the dynamic linker's table.
   target_link_options(${target} PRIVATE LINKER:-Bsymbolic-functions LINKER:--build-id)
-  foreach(folder IN LISTS ARGN)
-    target_include_directories(${target} INTERFACE
-      $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include/${folder}>)
-  endforeach()
+  target_include_directories(${target} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
 endfunction()
 
-weft_shared_library(runtime weft_runtime runtime models)
+weft_shared_library(runtime weft_runtime)
 weft_product(weft_shared_runtime weft_runtime weft_tokenizer)
-target_include_directories(weft_shared_runtime INTERFACE
-  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 
-weft_shared_library(weft weft core optim)
-weft_product(weft_shared_weft weft_ir weft_passes weft_backends weft_core weft_optim weft_models)
+weft_shared_library(weft weft)
+weft_product(weft_shared_weft
+  weft_gpu_simulator weft_ir weft_passes weft_backends weft_core weft_optim weft_models)
 target_link_libraries(weft_shared_weft PUBLIC weft::runtime PRIVATE weft_mlir ${WEFT_ABSEIL})
 # No op changes its operands, so a discarded result is a mistake, and a warning is easily missed.
 set(refuse_discards -Werror=unused-result $<$<CXX_COMPILER_ID:Clang>:-Werror=unused-value>)
@@ -52,12 +48,9 @@ get_target_property(mlir_library MLIR LOCATION)
 get_target_property(llvm_library LLVM LOCATION)
 target_link_libraries(weft_plugin INTERFACE weft::weft ${mlir_library} ${llvm_library})
 target_include_directories(weft_plugin SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
-target_include_directories(weft_plugin INTERFACE
-  $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include/backends>)
 
 add_executable(weft_program tools/main.cc)
 set_target_properties(weft_program PROPERTIES OUTPUT_NAME weft)
 target_compile_definitions(weft_program PRIVATE WEFT_VERSION="${PROJECT_VERSION}")
 weft_product(weft_program weft_tools)
-target_include_directories(weft_program PRIVATE ${PROJECT_BINARY_DIR}/include/tools)
 target_link_libraries(weft_program PRIVATE weft::weft weft_mlir ${WEFT_ABSEIL})

@@ -1,15 +1,21 @@
-# weft_library(<folder> [PUBLIC <library>...] [PRIVATE <library>...])
+# weft_library(<name> [PUBLIC <library>...] [PRIVATE <library>...])
 #
-# Makes the current folder the library weft_<folder>. Its headers are reachable as
-# weft/<folder>/..., and only by targets that link it: this is what enforces the folder order.
-function(weft_library folder)
+# Makes the sources in and below the current folder the library weft_<name>.
+function(weft_library name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
-  add_library(weft_${folder} STATIC ${sources})
-  set(include_root ${PROJECT_BINARY_DIR}/include/${folder})
-  file(MAKE_DIRECTORY ${include_root}/weft)
-  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${include_root}/weft/${folder} SYMBOLIC)
-  target_include_directories(weft_${folder} PUBLIC ${include_root})
-  target_link_libraries(weft_${folder} ${ARGN})
+  add_library(weft_${name} STATIC ${sources})
+  target_include_directories(weft_${name} PUBLIC ${PROJECT_SOURCE_DIR})
+  target_link_libraries(weft_${name} ${ARGN})
+endfunction()
+
+# weft_take_sources(<library> <regular expression> <variable>): takes those out of the library.
+function(weft_take_sources library pattern taken)
+  get_target_property(kept ${library} SOURCES)
+  set(matching ${kept})
+  list(FILTER kept EXCLUDE REGEX ${pattern})
+  list(FILTER matching INCLUDE REGEX ${pattern})
+  set_target_properties(${library} PROPERTIES SOURCES "${kept}")
+  set(${taken} ${matching} PARENT_SCOPE)
 endfunction()
 
 # MLIR's headers take most of the build's time, so they are parsed once. Code that builds IR
@@ -40,9 +46,9 @@ endfunction()
 function(weft_test folder)
   file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/${folder}/*.cc)
   add_executable(${folder}_test ${sources})
-  target_link_libraries(${folder}_test PRIVATE ${ARGN} own_cache_folder GTest::gmock
+  target_link_libraries(${folder}_test PRIVATE ${ARGN} test_environment GTest::gmock
                         GTest::gtest_main)
-  target_include_directories(${folder}_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_include_directories(${folder}_test PRIVATE ${PROJECT_SOURCE_DIR})
   target_compile_options(${folder}_test PRIVATE $<$<CONFIG:Release>:-O0>)
   add_test(NAME ${folder} COMMAND ${folder}_test --gtest_brief=1
            WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})

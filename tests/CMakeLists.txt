@@ -1,5 +1,6 @@
 find_package(GTest REQUIRED)
-add_library(own_cache_folder OBJECT own_cache_folder.cc)
+add_library(test_environment OBJECT environment.cc)
+target_include_directories(test_environment PRIVATE ${PROJECT_SOURCE_DIR})
 
 file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(list IN LISTS lists)

@@ -1,7 +1,6 @@
 // For tests of fork, and of limits that would hamper the other tests.
 
-#ifndef WEFT_TESTS_CHILD_PROCESS_H_
-#define WEFT_TESTS_CHILD_PROCESS_H_
+#pragma once
 
 #include <gtest/gtest.h>
 #include <sys/resource.h>
@@ -13,7 +12,7 @@
 #include <fstream>
 #include <functional>
 
-#include "weft/runtime/address_space.h"
+#include "weft/runtime/base/address_space.h"
 
 namespace weft {
 
@@ -59,5 +58,3 @@ inline void leave_address_space(int64_t bytes) {
 }
 
 }  // namespace weft
-
-#endif  // WEFT_TESTS_CHILD_PROCESS_H_

@@ -13,6 +13,7 @@ config.test_source_root = os.path.dirname(__file__)
 config.test_exec_root = lit_config.params["scratch"]
 config.environment["PATH"] = os.pathsep.join([lit_config.params["path"], os.environ["PATH"]])
 config.environment["WEFT_CACHE_DIR"] = os.path.join(config.test_exec_root, "cache")
+config.environment["WEFT_VERIFY_PASSES"] = "1"
 config.substitutions.append(("%cmake", lit_config.params["cmake"]))
 config.substitutions.append(("%build", lit_config.params["build"]))
 config.substitutions.append(("%cxx", lit_config.params["cxx"]))

@@ -1,5 +1,4 @@
-#ifndef WEFT_TESTS_SCRATCH_FOLDER_H_
-#define WEFT_TESTS_SCRATCH_FOLDER_H_
+#pragma once
 
 #include <cstdlib>
 #include <filesystem>
@@ -34,5 +33,3 @@ class ScratchFolder {
 };
 
 }  // namespace weft
-
-#endif  // WEFT_TESTS_SCRATCH_FOLDER_H_

@@ -1,10 +1,7 @@
 # The commands are a library, so that tests can reach their parts.
 weft_library(tools PUBLIC weft_backends PRIVATE absl::time nlohmann_json::nlohmann_json)
-get_target_property(sources weft_tools SOURCES)
-list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
-set_target_properties(weft_tools PROPERTIES SOURCES "${sources}")
-
+weft_take_sources(weft_tools "/main\\.cc$" programs)
 target_link_libraries(weft_tools PUBLIC weft_models ZLIB::ZLIB)
 
 add_executable(weft_gpu_runner race/gpu/main.cc)
-target_link_libraries(weft_gpu_runner PRIVATE weft_runtime)
+target_link_libraries(weft_gpu_runner PRIVATE weft_gpu_simulator)

@@ -8,9 +8,9 @@
 
 #include "absl/strings/str_format.h"
 
-#include "weft/runtime/status.h"
-#include "weft/tools/command.h"
-#include "weft/tools/program.h"
+#include "tools/commands/command.h"
+#include "tools/commands/program.h"
+#include "weft/runtime/base/status.h"
 
 namespace weft {
 namespace {

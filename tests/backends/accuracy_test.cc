@@ -13,11 +13,11 @@
 #include "absl/strings/substitute.h"
 #include "gtest/gtest.h"
 
-#include "weft/backends/compile.h"
+#include "weft/backends/driver/compiler.h"
 #include "weft/backends/reference/special_functions.h"
-#include "weft/ir/context.h"
-#include "weft/ir/parse.h"
-#include "weft/runtime/status.h"
+#include "weft/ir/import/context.h"
+#include "weft/ir/import/parse.h"
+#include "weft/runtime/base/status.h"
 
 namespace weft {
 namespace {

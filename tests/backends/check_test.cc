@@ -1,4 +1,4 @@
-#include "weft/backends/check.h"
+#include "weft/backends/driver/check.h"
 
 #include <cmath>
 
@@ -7,9 +7,9 @@
 
 #include "weft/backends/backend.h"
 #include "weft/ir/builder.h"
-#include "weft/ir/context.h"
-#include "weft/ir/parse.h"
-#include "weft/runtime/status.h"
+#include "weft/ir/import/context.h"
+#include "weft/ir/import/parse.h"
+#include "weft/runtime/base/status.h"
 
 namespace weft {
 namespace {

@@ -1,4 +1,4 @@
-#include "weft/passes/index_expr.h"
+#include "weft/passes/analysis/index_expr.h"
 
 #include <algorithm>
 #include <cmath>

@@ -6,12 +6,12 @@
 #include "gtest/gtest.h"
 #include "mlir/AsmParser/AsmParser.h"
 
-#include "weft/backends/check.h"
-#include "weft/backends/compile.h"
-#include "weft/ir/context.h"
-#include "weft/ir/parse.h"
+#include "weft/backends/driver/check.h"
+#include "weft/backends/driver/compiler.h"
+#include "weft/ir/import/context.h"
+#include "weft/ir/import/parse.h"
 #include "weft/ir/types.h"
-#include "weft/runtime/status.h"
+#include "weft/runtime/base/status.h"
 
 namespace weft {
 namespace {

@@ -1,4 +1,4 @@
-#include "compiler/agreement.h"
+#include "tests/compiler/agreement.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,8 +1,7 @@
 // The compiler from the outside, at sizes that reach its threaded, blocked and tiled code: results
 // against the reference runtime, and costs as counts.
 
-#ifndef WEFT_TESTS_COMPILER_AGREEMENT_H_
-#define WEFT_TESTS_COMPILER_AGREEMENT_H_
+#pragma once
 
 #include <functional>
 #include <vector>
@@ -34,5 +33,3 @@ ProgramStats expect_agreement(const Function& function, const Tensors& inputs,
                               Options options = {});
 
 }  // namespace weft
-
-#endif  // WEFT_TESTS_COMPILER_AGREEMENT_H_

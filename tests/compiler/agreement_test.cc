@@ -1,6 +1,6 @@
 // The comparison on which the other tests here rely.
 
-#include "compiler/agreement.h"
+#include "tests/compiler/agreement.h"
 
 #include <cmath>
 

@@ -2,8 +2,9 @@
 
 #include <cmath>
 
-#include "compiler/agreement.h"
 #include "gtest/gtest.h"
+
+#include "tests/compiler/agreement.h"
 
 namespace weft {
 namespace {

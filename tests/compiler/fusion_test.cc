@@ -1,8 +1,8 @@
-#include "compiler/programs.h"
 #include "gtest/gtest.h"
-#include "scratch_folder.h"
 
-#include "weft/runtime/optimizations.h"
+#include "tests/compiler/programs.h"
+#include "tests/scratch_folder.h"
+#include "weft/runtime/base/optimizations.h"
 
 namespace weft {
 namespace {

@@ -1,9 +1,9 @@
 // GPU kernels on the simulator, at sizes that take several warps, blocks and tiles.
 
-#include "compiler/programs.h"
 #include "gtest/gtest.h"
 
-#include "weft/runtime/optimizations.h"
+#include "tests/compiler/programs.h"
+#include "weft/runtime/base/optimizations.h"
 
 namespace weft {
 namespace {

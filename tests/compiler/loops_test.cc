@@ -1,6 +1,7 @@
-#include "compiler/agreement.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
+
+#include "tests/compiler/agreement.h"
 
 namespace weft {
 namespace {

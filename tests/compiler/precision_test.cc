@@ -4,8 +4,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
-#include "compiler/agreement.h"
 #include "gtest/gtest.h"
+
+#include "tests/compiler/agreement.h"
 
 namespace weft {
 namespace {

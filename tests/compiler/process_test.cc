@@ -2,9 +2,10 @@
 
 #include <thread>
 
-#include "child_process.h"
-#include "compiler/agreement.h"
 #include "gmock/gmock.h"
+
+#include "tests/child_process.h"
+#include "tests/compiler/agreement.h"
 
 namespace weft {
 namespace {

@@ -1,15 +1,13 @@
 // Programs that the tests of several back ends share.
 
-#ifndef WEFT_TESTS_COMPILER_PROGRAMS_H_
-#define WEFT_TESTS_COMPILER_PROGRAMS_H_
+#pragma once
 
 #include <cmath>
 #include <limits>
 
-#include "compiler/agreement.h"
-#include "scratch_folder.h"
-
-#include "weft/runtime/file.h"
+#include "tests/compiler/agreement.h"
+#include "tests/scratch_folder.h"
+#include "weft/runtime/io/file.h"
 
 namespace weft {
 
@@ -103,5 +101,3 @@ inline const MatmulCase kMatmuls[] = {
 };
 
 }  // namespace weft
-
-#endif  // WEFT_TESTS_COMPILER_PROGRAMS_H_

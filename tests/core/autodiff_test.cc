@@ -1,6 +1,6 @@
 // The forms of the derivative transforms. ops_test.cc checks each op's rule.
 
-#include "core/checks.h"
+#include "tests/core/checks.h"
 
 namespace weft::test {
 namespace {

@@ -1,10 +1,10 @@
-#include "core/checks.h"
+#include "tests/core/checks.h"
 
 #include <cmath>
 #include <random>
 
 #include "weft/backends/backend.h"
-#include "weft/runtime/file.h"
+#include "weft/runtime/io/file.h"
 
 namespace weft::test {
 namespace {

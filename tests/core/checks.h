@@ -1,7 +1,6 @@
 // What the tests of core share: tensors made on the host, and checks of a function's transforms.
 
-#ifndef WEFT_TESTS_CORE_CHECKS_H_
-#define WEFT_TESTS_CORE_CHECKS_H_
+#pragma once
 
 #include <functional>
 
@@ -61,5 +60,3 @@ void check_higher_derivatives(const std::vector<Case>& cases, const Options& opt
 void check_batching(const std::vector<Case>& cases, const Options& options);
 
 }  // namespace weft::test
-
-#endif  // WEFT_TESTS_CORE_CHECKS_H_

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <random>
 
-#include "core/checks.h"
+#include "tests/core/checks.h"
 
 namespace weft::test {
 namespace {

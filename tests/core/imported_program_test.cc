@@ -3,10 +3,9 @@
 #include <cmath>
 #include <regex>
 
-#include "core/checks.h"
-#include "scratch_folder.h"
-
-#include "weft/runtime/file.h"
+#include "tests/core/checks.h"
+#include "tests/scratch_folder.h"
+#include "weft/runtime/io/file.h"
 
 namespace weft::test {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <thread>
 
-#include "core/checks.h"
-#include "scratch_folder.h"
+#include "tests/core/checks.h"
+#include "tests/scratch_folder.h"
 
 namespace weft::test {
 namespace {

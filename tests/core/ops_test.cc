@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "core/checks.h"
+#include "tests/core/checks.h"
 
 namespace weft::test {
 namespace {

@@ -1,11 +1,12 @@
 // Devices as threads. Sharded results are compared with those of one device, and collectives with
 // the same arithmetic on the stacked tensors.
 
-#include "core/checks.h"
-#include "scratch_folder.h"
-
+#include "tests/core/checks.h"
+#include "tests/scratch_folder.h"
+#include "weft/core/internal/tensor_impl.h"
+#include "weft/runtime/client/shards.h"
 #include "weft/runtime/distributed/communicator.h"
-#include "weft/runtime/file.h"
+#include "weft/runtime/io/file.h"
 
 namespace weft::test {
 namespace {
@@ -149,6 +150,39 @@ TEST(Shard, IsPartOfASignature) {
   EXPECT_EQ(collectives_in([&] { EXPECT_EQ(total(shard(x, 1)).item<float>(), 16); }), 1);
   EXPECT_THAT(total.report().retrace_reasons,
               testing::ElementsAre("argument 0 changed its sharding"));
+}
+
+// Where each device holds its part of a result that is cut along `axis`, or -1 if it is not cut.
+std::vector<const void*> addresses_of(const Tensor& x, int axis) {
+  std::vector<const void*> addresses;
+  const Shards* shards = Shards::of(detail::array_of(x), {axis}, 2);
+  if (shards == nullptr) throw Error("the result is not cut along " + std::to_string(axis));
+  for (const Array& part : shards->arrays) addresses.push_back(part.data());
+  return addresses;
+}
+
+TEST(Shard, UpdatesDonatedStateWhereItLies) {
+  const auto update = [](Tensor w, Tensor moments, Tensor x) {
+    const Tensor g = grad([&](Tensor v) { return mean(tanh(matmul(x, v))); })(w);
+    moments = shard(0.9 * moments + g, 1);
+    return Pair(w - 0.1 * g, moments);
+  };
+  const auto step = jit(update, on(2));
+  const Tensor x = sample({10, 6});
+  Pair expected(sample({6, 4}), zeros({6, 4}, f64)), state = expected;
+  std::vector<const void*> weights, moments;
+  for (int i = 0; i < 6; ++i) {
+    state = step(std::move(state.first), std::move(state.second), shard(x));
+    expected = update(expected.first, expected.second, x);
+    if (i > 1) {
+      EXPECT_EQ(addresses_of(state.first, -1), weights);
+      EXPECT_EQ(addresses_of(state.second, 1), moments);
+    }
+    weights = addresses_of(state.first, -1);
+    moments = addresses_of(state.second, 1);
+  }
+  EXPECT_EQ(step.report().program.copies, 0);
+  expect_near({state.first, state.second}, {expected.first, expected.second});
 }
 
 Tensor layers_loss(const Tensors& weights, Tensor x) {

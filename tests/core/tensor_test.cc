@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "core/checks.h"
+#include "tests/core/checks.h"
 
 namespace weft::test {
 namespace {

@@ -4,10 +4,9 @@
 
 #include <thread>
 
-#include "scratch_folder.h"
-
-#include "weft/runtime/file.h"
-#include "weft/runtime/program_file.h"
+#include "tests/scratch_folder.h"
+#include "weft/runtime/io/file.h"
+#include "weft/runtime/program/program_file.h"
 
 namespace weft {
 namespace {

@@ -103,14 +103,18 @@ TEST_F(CustomKernel, RunsOutsideJitAndInJaxPrograms) {
   };
   const std::vector<float> twice = (x + x).to_vector<float>();
   EXPECT_EQ(by_kernel({x, x}).second.to_vector<float>(), twice);
-  EXPECT_EQ(program("backend_config = \"\", mhlo.backend_config = {}, "
-                    "result_layouts = [dense<0> : tensor<1xindex>]")(x)[0]
-                .to_vector<float>(),
-            twice);
-  EXPECT_THAT([&] { program("has_side_effect = true"); }, fails_with("side effect"));
-  EXPECT_THAT([&] { program("mhlo.backend_config = {eps = 1.0}"); }, fails_with("has attributes"));
+  EXPECT_EQ(
+      program("backend_config = \"\", mhlo.backend_config = {}, "
+              "result_layouts = [dense<0> : tensor<1xindex>, dense<0> : tensor<1xindex>]")(x)[0]
+          .to_vector<float>(),
+      twice);
+  const auto aliasing = program(R"(output_operand_aliases = [#stablehlo.output_operand_alias<
+      output_tuple_indices = [1], operand_index = 0, operand_tuple_indices = []>])");
+  EXPECT_EQ(aliasing(x)[0].to_vector<float>(), twice);
+  EXPECT_THAT([&] { (void)program("mhlo.backend_config = {eps = 1.0}")(x); },
+              fails_with("has attributes"));
   EXPECT_THAT([&] { program("operand_layouts = [dense<[0, 1]> : tensor<2xindex>]"); },
-              fails_with("row-major"));
+              fails_with("a layout for each tensor"));
 }
 
 TEST_F(CustomKernel, MistakesAreErrors) {

@@ -1,7 +1,6 @@
 // The names that the manual's fragments take for granted.
 
-#ifndef WEFT_TESTS_DOCS_CONTEXT_H_
-#define WEFT_TESTS_DOCS_CONTEXT_H_
+#pragma once
 
 #include <weft/weft.h>
 
@@ -27,5 +26,3 @@ extern int64_t steps;
 Tensor loss(const Params& p, const Batch& batch);
 Batch make_batch(int64_t index);
 void train_step();
-
-#endif  // WEFT_TESTS_DOCS_CONTEXT_H_

@@ -1,4 +1,4 @@
-#include "weft/runtime/npy.h"
+#include "weft/runtime/io/npy.h"
 
 #include <cstdlib>
 

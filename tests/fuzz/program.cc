@@ -4,12 +4,12 @@
 #include <algorithm>
 
 #include "weft/backends/reference/reference.h"
-#include "weft/ir/context.h"
+#include "weft/ir/import/context.h"
+#include "weft/ir/import/parse.h"
 #include "weft/ir/ops.h"
-#include "weft/ir/parse.h"
 #include "weft/ir/shapes.h"
-#include "weft/passes/passes.h"
-#include "weft/runtime/status.h"
+#include "weft/passes/pipeline.h"
+#include "weft/runtime/base/status.h"
 
 namespace weft {
 namespace {
@@ -61,6 +61,6 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   throw_if_error(ir::parse_program(context.get(), ir::to_text(module->get())).status());
   if (!ends_soon(module->get())) return 0;
   run_on_ones(module->get());
-  if (run_passes(module->get(), {{"expand"}}, {}).ok()) throw_if_error(ir::verify(module->get()));
+  if (PassRunner().run(module->get(), {{"expand"}}).ok()) throw_if_error(ir::verify(module->get()));
   return 0;
 }

@@ -1,10 +1,10 @@
-#include "weft/runtime/program_file.h"
+#include "weft/runtime/program/program_file.h"
 
 #include <zlib.h>
 
 #include <cstring>
 
-#include "weft/runtime/load.h"
+#include "weft/runtime/client/client.h"
 
 // The checksum is made right, or nothing would get past it. Each program is linked and its steps
 // are checked, but none of its code runs.
@@ -22,7 +22,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const weft::Options options{.runtime = "thunk", .threads = 1, .thunk_dag = true, .devices = 4};
   for (const weft::StoredEntry& entry : file->entries) {
     weft::options_of(entry, {}).IgnoreError();
-    if (entry.program) weft::load_executable(*entry.program, options).IgnoreError();
+    if (entry.program) weft::Client::of_process().load(*entry.program, options).IgnoreError();
   }
   return 0;
 }

@@ -1,4 +1,4 @@
-#include "weft/runtime/safetensors.h"
+#include "weft/runtime/io/safetensors.h"
 
 #include <cstdlib>
 

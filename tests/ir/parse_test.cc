@@ -1,14 +1,14 @@
-#include "weft/ir/parse.h"
+#include "weft/ir/import/parse.h"
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 
-#include "weft/ir/context.h"
+#include "weft/ir/import/context.h"
 #include "weft/ir/location.h"
 #include "weft/ir/types.h"
-#include "weft/runtime/status.h"
+#include "weft/runtime/base/status.h"
 
 namespace weft::ir {
 namespace {
@@ -46,7 +46,7 @@ TEST(Parse, TakesAliasesOfTypes) {
        {"!t = tensor<3xf32>\n", "!e = f32\n!t = tensor<3x!e>\n", "!u = tensor<3xf32>\n!t = !u\n"}) {
     EXPECT_THAT(outcome(aliases + main), HasSubstr("-> tensor<3xf32>")) << aliases;
   }
-  EXPECT_THAT(outcome(main), HasSubstr("the type !t"));
+  EXPECT_THAT(outcome(main), HasSubstr("undefined symbol alias id 't'"));
   EXPECT_THAT(outcome("!t = tuple<f32>\n" + main), HasSubstr("tuple"));
 
   std::string doubling = "!t0 = f32\n";
@@ -82,20 +82,26 @@ TEST(Parse, SaysWhatAnotherFormIsAndHowToExport) {
 
 TEST(Parse, RefusesAllThatItLacksInOneMessage) {
   EXPECT_EQ(
-      outcome(R"(sdy.sharding_group %a group_id=0
-func.func @main(%z: tensor<4xcomplex<f32>>, %d: tensor<?x3xf32>) {
+      outcome(R"(func.func @main(%z: tensor<4xcomplex<f32>>, %d: tensor<?x3xf32>) {
+  sdy.sharding_group %z group_id=0 : tensor<4xcomplex<f32>>
   %0 = stablehlo.fft %z, type = FFT, length = [4] : (tensor<4xcomplex<f32>>) -> tensor<4xf8E5M2>
-  %1 = "stablehlo.triangular_solve"(%a, %b) : () -> tensor<!quant.uniform<i8:f32, 0.5>>
-  %2 = stablehlo.custom_call @lapack_sgetrf(%a) {mhlo.sharding = "{devices=[2]<=[2]}"}
-  // stablehlo.cholesky %a
-  return loc("jit(f)/a.b"(#loc))
+  %1 = "stablehlo.triangular_solve"() : () -> tensor<!quant.uniform<i8:f32, 0.5>>
+  %2 = stablehlo.custom_call @lapack_sgetrf() {mhlo.sharding = "{devices=[2]<=[2]}"} : () -> tensor<f32>
+  %3 = stablehlo.cholesky %2, lower = true : tensor<f32> loc("jit(f)/a.b"("model.py":12:3))
+  %4 = chlo.conj %z : tensor<4xcomplex<f32>> -> tensor<4xcomplex<f32>>
+  // stablehlo.rng %a
+  return
 })"),
-      "p.mlir: weft does not support a sharding (sdy.sharding_group) on line 1; the type "
-      "complex<f32> on "
-      "lines 2, 3; a dynamic shape on line 2; stablehlo.fft on line 3; the type f8E5M2 on line "
-      "3; stablehlo.triangular_solve on line 4; the type !quant.uniform on line 4; the custom "
-      "call @lapack_sgetrf on line 5; a sharding in the form that JAX writes without Shardy "
-      "(mhlo.sharding) on line 5");
+      "weft does not support the type complex<f32> at p.mlir:1, p.mlir:7; a dynamic shape at "
+      "p.mlir:1; sdy.sharding_group at p.mlir:2; stablehlo.fft at p.mlir:3; the type f8E5M2 at "
+      "p.mlir:3; stablehlo.triangular_solve at p.mlir:4; the type !quant.uniform<i8:f32, 0.5> at "
+      "p.mlir:4; the custom call @lapack_sgetrf at p.mlir:5; a sharding in the form that JAX "
+      "writes without Shardy (mhlo.sharding) at p.mlir:5; stablehlo.cholesky at model.py:12; "
+      "chlo.conj at p.mlir:7");
+  EXPECT_THAT(outcome(in_main("%0 = sdy.reshard %v <@mesh, [{}]> : V")),
+              AllOf(StartsWith("p.mlir:2"), HasSubstr("'sdy.reshard' is not one that weft")));
+  EXPECT_THAT(outcome(in_main("%0 = stablehlo.constant dense_resource<__elided__> : V")),
+              HasSubstr("was left out"));
 }
 
 TEST(Parse, IgnoresWhatSaysNothingOnOneDevice) {
@@ -108,9 +114,12 @@ TEST(Parse, IgnoresWhatSaysNothingOnOneDevice) {
 
 TEST(Parse, RefusesWhatIsPastItsLimits) {
   EXPECT_THAT(outcome(repeated("[", 100'000)), HasSubstr("nest deeper than the limit of 200"));
-  EXPECT_THAT(outcome("tensor<" + repeated("1x", 33) + "f32>"), HasSubstr("limit of 32"));
-  EXPECT_THAT(outcome("\ntensor<4294967296x4294967296xf32>"),
-              AllOf(StartsWith("p.mlir:2:"), HasSubstr("2^48")));
+  const auto with_type = [](const std::string& type) {
+    return outcome("\nfunc.func @main(%x: " + type + ") { return }");
+  };
+  EXPECT_THAT(with_type("tensor<" + repeated("1x", 33) + "f32>"), HasSubstr("limit of 32"));
+  EXPECT_THAT(with_type("tensor<4294967296x4294967296xf32>"),
+              AllOf(HasSubstr("p.mlir:2"), HasSubstr("2^48")));
   std::string calls = "func.func @f0() { return }\n", aliases = "#l0 = loc(unknown)\n";
   for (int i = 1; i < 5000; ++i) {
     absl::StrAppend(&calls, "func.func @f", i, "() { call @f", i - 1, "() : () -> () return }\n");
@@ -121,7 +130,7 @@ TEST(Parse, RefusesWhatIsPastItsLimits) {
   EXPECT_THAT(outcome("func.func @main() { call @main() : () -> () return }"),
               HasSubstr("@main calls itself"));
   EXPECT_THAT(outcome("func.func private @f()"), HasSubstr("@f needs a body"));
-  EXPECT_THAT(outcome("func.func @main(%x: f32) { return }"), HasSubstr("only tensors"));
+  EXPECT_THAT(outcome("func.func @main(%x: f32) { return }"), HasSubstr("the type f32"));
 }
 
 TEST(Verify, NamesTheLineAndTheBrokenRule) {

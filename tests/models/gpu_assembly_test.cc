@@ -4,13 +4,13 @@
 
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "scratch_folder.h"
 
+#include "tests/scratch_folder.h"
 #include "weft/core/core.h"
 #include "weft/models/gpt.h"
 #include "weft/models/vit.h"
 #include "weft/optim/optimizers.h"
-#include "weft/runtime/program_file.h"
+#include "weft/runtime/program/program_file.h"
 
 namespace weft::models {
 namespace {
@@ -22,15 +22,21 @@ using testing::Not;
 void expect_launches_to_fit(const std::vector<Step>& steps, const std::string& ptx) {
   for (const Step& step : steps) {
     for (const std::vector<Step>& body : step.bodies) expect_launches_to_fit(body, ptx);
+    const auto* kernel = step.as<Step::Kernel>();
     const bool steers = !step.bodies.empty();
-    if (step.kind != Step::Kind::kernel && !steers) continue;
-    const size_t start = ptx.find(".entry " + step.text + "(");
-    ASSERT_NE(start, std::string::npos) << step.text;
+    if (kernel == nullptr && !steers) continue;
+    const std::string symbol = kernel ? kernel->symbol
+                               : step.as<Step::Loop>()
+                                   ? step.as<Step::Loop>()->steering_kernel
+                                   : step.as<Step::Conditional>()->steering_kernel;
+    const size_t start = ptx.find(".entry " + symbol + "(");
+    ASSERT_NE(start, std::string::npos) << symbol;
     const std::string header = ptx.substr(start, ptx.find('{', start) - start);
     const int slots = step.read_slots + step.written_slots + steers;
     EXPECT_THAT(header, HasSubstr("_param_0[" + std::to_string(8 * slots) + "]\n)"));
-    EXPECT_THAT(header, testing::ContainsRegex(
-                            "ntid " + std::to_string(steers ? 1 : step.block_threads) + "[^0-9]"));
+    EXPECT_THAT(header,
+                testing::ContainsRegex(
+                    "ntid " + std::to_string(steers ? 1 : kernel->block_threads) + "[^0-9]"));
   }
 }
 

@@ -1,5 +1,5 @@
-// tools/pin_inputs.py wrote data/images.safetensors: files, and the pixels that Pillow finds in
-// them.
+// tools/scripts/pin_inputs.py wrote data/images.safetensors: files, and the pixels that Pillow
+// finds in them.
 
 #include "weft/models/image.h"
 
@@ -8,10 +8,10 @@
 #include <cstdlib>
 
 #include "gmock/gmock.h"
-#include "scratch_folder.h"
 
+#include "tests/scratch_folder.h"
 #include "weft/core/save.h"
-#include "weft/runtime/file.h"
+#include "weft/runtime/io/file.h"
 
 namespace weft::models {
 namespace {

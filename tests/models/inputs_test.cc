@@ -1,8 +1,8 @@
 #include <future>
 
 #include "gmock/gmock.h"
-#include "scratch_folder.h"
 
+#include "tests/scratch_folder.h"
 #include "weft/core/save.h"
 #include "weft/models/loader.h"
 #include "weft/models/tokenizer.h"

@@ -1,7 +1,6 @@
 // The loader in a child of fork, and without a thread.
 
-#include "child_process.h"
-
+#include "tests/child_process.h"
 #include "weft/models/loader.h"
 
 namespace weft {

@@ -1,14 +1,15 @@
-// tools/pin_models.py wrote data/gpt and data/vit, and the values expected of them, with PyTorch.
+// tools/scripts/pin_models.py wrote data/gpt and data/vit, and the values expected of them, with
+// PyTorch.
 
 #include <cstdlib>
 
 #include "gmock/gmock.h"
-#include "scratch_folder.h"
 
+#include "tests/scratch_folder.h"
 #include "weft/core/core.h"
 #include "weft/models/generate.h"
 #include "weft/optim/optimizers.h"
-#include "weft/runtime/file.h"
+#include "weft/runtime/io/file.h"
 
 namespace weft::models {
 namespace {

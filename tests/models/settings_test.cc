@@ -1,14 +1,15 @@
-// The settings of a Hugging Face folder. tools/pin_inputs.py wrote what transformers makes of them.
+// The settings of a Hugging Face folder. tools/scripts/pin_inputs.py wrote what transformers makes
+// of them.
 
 #include <fstream>
 
 #include "gmock/gmock.h"
 #include "nlohmann/json.hpp"
-#include "scratch_folder.h"
 
+#include "tests/scratch_folder.h"
 #include "weft/core/core.h"
 #include "weft/models/generate.h"
-#include "weft/runtime/file.h"
+#include "weft/runtime/io/file.h"
 
 namespace weft::models {
 namespace {

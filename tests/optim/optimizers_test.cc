@@ -1,8 +1,8 @@
 #include "weft/optim/optimizers.h"
 
 #include "gmock/gmock.h"
-#include "scratch_folder.h"
 
+#include "tests/scratch_folder.h"
 #include "weft/core/core.h"
 
 namespace weft::optim {

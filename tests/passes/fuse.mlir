@@ -1,7 +1,7 @@
 // RUN: weft opt %s --passes=lower-dots,simplify,fuse,schedule,insert-copies | FileCheck %s
 
 // CHECK-LABEL: @normalise_rows
-// CHECK-NEXT: weft.fusion(%arg0) rows = 64
+// CHECK-NEXT: weft.fusion(%arg0) tiles = 64
 // CHECK: stablehlo.exponential {{.*}}weft.stage = 0
 // CHECK: stablehlo.reduce{{.*}}weft.stage = 1
 // CHECK: stablehlo.divide {{.*}}weft.stage = 2

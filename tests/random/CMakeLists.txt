@@ -1,7 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_executable(random_programs ${sources})
-target_include_directories(random_programs PRIVATE ..)
-target_link_libraries(random_programs PRIVATE weft_backends)
+target_link_libraries(random_programs PRIVATE weft_backends test_environment)
 weft_use_mlir(random_programs)
 
 # Two tests, so that two cores share them.

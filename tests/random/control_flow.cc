@@ -1,8 +1,7 @@
 // The generator's loops and branches.
 
-#include "random/generator.h"
-
-#include "weft/ir/transform_ops.h"
+#include "tests/random/generator.h"
+#include "weft/ir/weft/transform_ops.h"
 
 namespace weft::random_programs {
 

@@ -1,8 +1,8 @@
-#include "random/cotangents.h"
+#include "tests/random/cotangents.h"
 
 #include "weft/ir/builder.h"
-#include "weft/ir/transform_ops.h"
-#include "weft/passes/dataflow.h"
+#include "weft/ir/weft/transform_ops.h"
+#include "weft/passes/analysis/dataflow.h"
 
 namespace weft::random_programs {
 namespace {
@@ -64,7 +64,7 @@ class Sweep {
           if (is_float(dtype_of(use.get()))) add(use.get(), g ? through(use, *g) : g);
         }
       }
-      for (Value captured : passes::captured_by(op)) add(captured, {});
+      for (Value captured : captured_by(op)) add(captured, {});
     }
   }
 

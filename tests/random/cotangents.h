@@ -1,13 +1,11 @@
 // Facts about gradients, from those about the values that they pass through.
 
-#ifndef WEFT_TESTS_RANDOM_COTANGENTS_H_
-#define WEFT_TESTS_RANDOM_COTANGENTS_H_
+#pragma once
 
 #include <optional>
 #include <vector>
 
-#include "random/facts.h"
-
+#include "tests/random/facts.h"
 #include "weft/ir/ops.h"
 
 namespace weft::random_programs {
@@ -21,5 +19,3 @@ std::optional<std::vector<Facts>> cotangent_facts(mlir::Value output, const Fact
                                                   const KnownFacts& known);
 
 }  // namespace weft::random_programs
-
-#endif  // WEFT_TESTS_RANDOM_COTANGENTS_H_

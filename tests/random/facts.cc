@@ -1,4 +1,4 @@
-#include "random/facts.h"
+#include "tests/random/facts.h"
 
 #include <algorithm>
 

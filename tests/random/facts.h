@@ -4,8 +4,7 @@
 // The rest carry a bound on their error, and never reach an op that could magnify it without limit,
 // such as a comparison.
 
-#ifndef WEFT_TESTS_RANDOM_FACTS_H_
-#define WEFT_TESTS_RANDOM_FACTS_H_
+#pragma once
 
 #include <cmath>
 #include <cstdint>
@@ -38,5 +37,3 @@ Facts product_of(const Facts& x, const Facts& y);
 Facts rounded(Facts facts, DType dtype, int64_t roundings = 1);
 
 }  // namespace weft::random_programs
-
-#endif  // WEFT_TESTS_RANDOM_FACTS_H_

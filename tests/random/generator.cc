@@ -1,12 +1,12 @@
 // The generator's values, and its elementwise productions.
 
-#include "random/generator.h"
+#include "tests/random/generator.h"
 
 #include <cmath>
 #include <limits>
 
 #include "weft/backends/reference/elements.h"
-#include "weft/runtime/status.h"
+#include "weft/runtime/base/status.h"
 
 namespace weft::random_programs {
 

@@ -1,14 +1,13 @@
 // Writes a random program, one op or idiom at a time, from the values made so far.
 
-#ifndef WEFT_TESTS_RANDOM_GENERATOR_H_
-#define WEFT_TESTS_RANDOM_GENERATOR_H_
+#pragma once
 
 #include <random>
 
 #include "llvm/Support/SaveAndRestore.h"
-#include "random/facts.h"
-#include "random/test_case.h"
 
+#include "tests/random/facts.h"
+#include "tests/random/test_case.h"
 #include "weft/ir/expr.h"
 
 namespace weft::random_programs {
@@ -114,5 +113,3 @@ class Generator {
 };
 
 }  // namespace weft::random_programs
-
-#endif  // WEFT_TESTS_RANDOM_GENERATOR_H_

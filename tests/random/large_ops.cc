@@ -1,7 +1,7 @@
 // The generator's productions that aim at what only large tensors reach: blocked matmuls, split
 // reductions, and index arithmetic with large coefficients.
 
-#include "random/generator.h"
+#include "tests/random/generator.h"
 
 namespace weft::random_programs {
 

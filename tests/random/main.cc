@@ -11,19 +11,19 @@
 #include <set>
 
 #include "absl/strings/str_split.h"
-#include "random/test_case.h"
 
+#include "tests/random/test_case.h"
 #include "weft/backends/backend.h"
-#include "weft/backends/check.h"
-#include "weft/backends/compile.h"
-#include "weft/ir/context.h"
-#include "weft/ir/sharding_ops.h"
-#include "weft/passes/passes.h"
-#include "weft/runtime/file.h"
-#include "weft/runtime/flags.h"
-#include "weft/runtime/safetensors.h"
-#include "weft/runtime/status.h"
-#include "weft/runtime/thread_pool.h"
+#include "weft/backends/driver/check.h"
+#include "weft/backends/driver/compiler.h"
+#include "weft/ir/import/context.h"
+#include "weft/ir/sdy/sharding_ops.h"
+#include "weft/passes/pipeline.h"
+#include "weft/runtime/base/flags.h"
+#include "weft/runtime/base/status.h"
+#include "weft/runtime/base/thread_pool.h"
+#include "weft/runtime/io/file.h"
+#include "weft/runtime/io/safetensors.h"
 
 namespace weft::random_programs {
 namespace {
@@ -64,7 +64,7 @@ absl::Status check(const TestCase& test, std::span<const Array> wanted, const Op
   WEFT_ASSIGN_OR_RETURN(ir::OwningModule module, ir::parse_program(test.main().getContext(),
                                                                    ir::to_text(test.module.get())));
   if (options.runtime == "reference") {
-    WEFT_RETURN_IF_ERROR(run_passes(*module, {{"differentiate", "batch", "expand"}}, options));
+    WEFT_RETURN_IF_ERROR(PassRunner{options}.run(*module, {{"differentiate", "batch", "expand"}}));
   }
   if (options.devices > 1) shard_arguments(*ir::main_function(*module), options.devices);
   WEFT_ASSIGN_OR_RETURN(const auto executable, compile(*module, options));

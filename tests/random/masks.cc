@@ -5,9 +5,8 @@
 #include <cmath>
 #include <limits>
 
-#include "random/generator.h"
-
-#include "weft/ir/transform_ops.h"
+#include "tests/random/generator.h"
+#include "weft/ir/weft/transform_ops.h"
 
 namespace weft::random_programs {
 

@@ -1,13 +1,12 @@
 // What a program should give: the reference runtime's results, once the program is in a form that
 // the reference runs.
 
-#include "random/test_case.h"
-
+#include "tests/random/test_case.h"
 #include "weft/backends/reference/reference.h"
 #include "weft/ir/builder.h"
-#include "weft/ir/transform_ops.h"
-#include "weft/passes/passes.h"
-#include "weft/runtime/status.h"
+#include "weft/ir/weft/transform_ops.h"
+#include "weft/passes/pipeline.h"
+#include "weft/runtime/base/status.h"
 
 namespace weft::random_programs {
 namespace {
@@ -58,7 +57,7 @@ void accumulate_by_doubling(stablehlo::ReduceWindowOp op) {
 
 absl::StatusOr<std::vector<Array>> expected_results(const TestCase& test) {
   const ir::OwningModule module = test.module.get().clone();
-  WEFT_RETURN_IF_ERROR(run_passes(*module, {{"differentiate"}}, {}));
+  WEFT_RETURN_IF_ERROR(PassRunner().run(*module, {{"differentiate"}}));
   module.get().walk(map_by_scan);
   module.get().walk(accumulate_by_doubling);
   WEFT_ASSIGN_OR_RETURN(const auto executable, reference::compile(*module));

@@ -3,11 +3,11 @@
 
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Iterators.h"
-#include "random/test_case.h"
 
+#include "tests/random/test_case.h"
 #include "weft/ir/builder.h"
-#include "weft/ir/transform_ops.h"
-#include "weft/runtime/status.h"
+#include "weft/ir/weft/transform_ops.h"
+#include "weft/runtime/base/status.h"
 
 namespace weft::random_programs {
 namespace {

@@ -1,6 +1,6 @@
 // The generator's productions that move, reduce and contract.
 
-#include "random/generator.h"
+#include "tests/random/generator.h"
 
 namespace weft::random_programs {
 

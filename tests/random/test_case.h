@@ -1,10 +1,9 @@
-#ifndef WEFT_TESTS_RANDOM_TEST_CASE_H_
-#define WEFT_TESTS_RANDOM_TEST_CASE_H_
+#pragma once
 
 #include <vector>
 
-#include "weft/ir/parse.h"
-#include "weft/runtime/array.h"
+#include "weft/ir/import/parse.h"
+#include "weft/runtime/base/array.h"
 
 namespace weft::random_programs {
 
@@ -28,5 +27,3 @@ absl::StatusOr<std::vector<Array>> expected_results(const TestCase& test);
 TestCase shrink(TestCase failing, llvm::function_ref<bool(const TestCase&)> fails);
 
 }  // namespace weft::random_programs
-
-#endif  // WEFT_TESTS_RANDOM_TEST_CASE_H_

@@ -1,9 +1,8 @@
 // The generator's grad and vmap. What they transform is made by any of the other productions.
 
-#include "random/cotangents.h"
-#include "random/generator.h"
-
-#include "weft/ir/transform_ops.h"
+#include "tests/random/cotangents.h"
+#include "tests/random/generator.h"
+#include "weft/ir/weft/transform_ops.h"
 
 namespace weft::random_programs {
 

@@ -1,4 +1,4 @@
-weft_test(runtime weft_runtime)
+weft_test(runtime weft_gpu_simulator)
 
 find_path(WEFT_CUDA_TOOLKIT include/cublasLt.h PATHS ENV CUDA_HOME /usr/local/cuda NO_DEFAULT_PATH)
 if(WEFT_CUDA_TOOLKIT)

@@ -3,10 +3,10 @@
 #include <latch>
 #include <thread>
 
-#include "runtime/cpu_program.h"
-
+#include "tests/runtime/cpu_program.h"
+#include "weft/runtime/base/thread_pool.h"
+#include "weft/runtime/client/client.h"
 #include "weft/runtime/profile.h"
-#include "weft/runtime/thread_pool.h"
 
 namespace weft {
 namespace {
@@ -50,11 +50,12 @@ TEST(Concurrency, AProfileCountsEveryCallersLaunches) {
 TEST(Concurrency, CallersEachHaveATeamOfRanks) {
   const TwoCopies program({.threads = 2});
   on_each_caller([&](int caller) {
-    const absl::Status status = run_on_threads(3, [&](Communicator& own) {
-      WEFT_RETURN_IF_ERROR(expect_sum_over_ranks(own, /*overlaps=*/true, caller));
-      program.expect_right(own.rank());
-      return expect_sum_over_ranks(own, /*overlaps=*/false, caller);
-    });
+    const absl::Status status =
+        Client::of_process().communicators().run_on_threads(3, [&](Communicator& own) {
+          WEFT_RETURN_IF_ERROR(expect_sum_over_ranks(own, /*overlaps=*/true, caller));
+          program.expect_right(own.rank());
+          return expect_sum_over_ranks(own, /*overlaps=*/false, caller);
+        });
     EXPECT_EQ(status, absl::OkStatus());
   });
 }
@@ -62,9 +63,11 @@ TEST(Concurrency, CallersEachHaveATeamOfRanks) {
 TEST(Concurrency, ARankThatFailsReleasesTheOthersAndTheTeamGoesOn) {
   for (int round = 0; round < 3 * kRounds; ++round) {
     const bool overlaps = round % 2 == 0;
-    const absl::Status status = run_on_threads(3, [&](Communicator& own) {
-      return own.rank() == round % 3 ? invalid("no luck") : expect_sum_over_ranks(own, overlaps);
-    });
+    const absl::Status status =
+        Client::of_process().communicators().run_on_threads(3, [&](Communicator& own) {
+          return own.rank() == round % 3 ? invalid("no luck")
+                                         : expect_sum_over_ranks(own, overlaps);
+        });
     EXPECT_EQ(status, invalid("no luck"));
     EXPECT_EQ(expect_sum_over_threads(3, overlaps), absl::OkStatus());
   }

@@ -1,13 +1,9 @@
 // Programs for the CPU that are built by hand, and need no compiler.
 
-#ifndef WEFT_TESTS_RUNTIME_CPU_PROGRAM_H_
-#define WEFT_TESTS_RUNTIME_CPU_PROGRAM_H_
+#pragma once
 
-#include "runtime/gpu_program.h"
-
-#include "weft/runtime/cpu_executable.h"
-#include "weft/runtime/distributed/communicator.h"
-#include "weft/runtime/distributed/threads.h"
+#include "tests/runtime/gpu_program.h"
+#include "weft/runtime/client/client.h"
 
 namespace weft {
 
@@ -29,7 +25,7 @@ class TwoCopies {
     for (Step& step : b.program.steps) step.info = {.name = "copy", .bytes = 2 * type.byte_size()};
     b.program.objects.clear();
     options.runtime = "thunk";
-    executable_ = value_or_throw(load_cpu_executable(b.program, options));
+    executable_ = value_or_throw(Client::of_process().load(b.program, options));
   }
 
   void expect_right(int32_t first = 0) const {
@@ -59,10 +55,8 @@ inline absl::Status expect_sum_over_ranks(Communicator& own, bool overlaps, int3
 }
 
 inline absl::Status expect_sum_over_threads(int ranks, bool overlaps) {
-  return run_on_threads(ranks,
-                        [&](Communicator& own) { return expect_sum_over_ranks(own, overlaps); });
+  return Client::of_process().communicators().run_on_threads(
+      ranks, [&](Communicator& own) { return expect_sum_over_ranks(own, overlaps); });
 }
 
 }  // namespace weft
-
-#endif  // WEFT_TESTS_RUNTIME_CPU_PROGRAM_H_

@@ -1,15 +1,14 @@
-#include "weft/runtime/disk_cache.h"
+#include "weft/runtime/program/disk_cache.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <thread>
 
-#include "scratch_folder.h"
-
-#include "weft/runtime/cpu_executable.h"
-#include "weft/runtime/file.h"
-#include "weft/runtime/program_file.h"
+#include "tests/scratch_folder.h"
+#include "weft/runtime/client/client.h"
+#include "weft/runtime/io/file.h"
+#include "weft/runtime/program/program_file.h"
 
 namespace weft {
 namespace {
@@ -22,26 +21,26 @@ using testing::HasSubstr;
 Program sample() {
   static constexpr int32_t kNumbers[] = {7, 8};
   const ArrayType type{i32, {2}};
-  const Step copy{
-      Step::Kind::copy, 0, 1, 1, "", 1, {type}, {}, {"copy", "i32[2]", "a/b", true, 1, 16, "m"}};
+  const Step copy{Step::Copy(), 0, 1, 1, {}, {"copy", "i32[2]", "a/b", true, 1, 16, "m"}};
   return {.signature = {{}, {{type}}},
           .stats = {.copies = 1},
           .buffers = {{Buffer::Space::constant, 0, 8}, {Buffer::Space::result, 0, 8}},
           .slots = {0, 1},
           .constants = {Array::borrow(type, kNumbers)},
-          .steps = {{.kind = Step::Kind::conditional, .read_slots = 1, .bodies = {{copy}}}}};
+          .steps = {{.action = Step::Conditional(), .read_slots = 1, .bodies = {{copy}}}}};
 }
 
 std::string serialize_program(const std::string& name, const Program& program) {
   return serialize_program_file({.entries = {{.name = name, .program = program}}});
 }
 
-TEST(ProgramFile, VersionOneStillRuns) {
-  const StoredEntry stored = read_program_file("tests/runtime/program_v1.weft").value().entries[0];
+TEST(ProgramFile, ReadsWhatItWrote) {
+  const StoredEntry stored =
+      deserialize_program_file(serialize_program("sample", sample())).value().entries[0];
   EXPECT_EQ(stored.name, "sample");
   EXPECT_EQ(serialize_program("sample", *stored.program), serialize_program("sample", sample()));
   const std::vector<Array> results =
-      load_cpu_executable(*stored.program, {}).value()->call({}).value();
+      Client::of_process().load(*stored.program, {}).value()->call({}).value();
   EXPECT_THAT(results[0].elements<int32_t>(), ElementsAre(7, 8));
 }
 

@@ -31,5 +31,16 @@ TEST(DType, NarrowingRoundsOnceToEven) {
   EXPECT_TRUE(std::isnan(static_cast<float>(BFloat16(NAN))));
 }
 
+// jax.numpy.promote_types, in 64-bit mode.
+TEST(DType, PromotesAsJaxDoes) {
+  const std::array<DType, 3> cases[] = {
+      {boolean, u8, u8}, {i8, u8, i16},     {i8, u32, i64},   {i32, u16, i32},  {i8, u64, f64},
+      {i64, f16, f16},   {u64, bf16, bf16}, {f16, bf16, f32}, {bf16, f64, f64}, {u16, u32, u32}};
+  for (const auto& [a, b, both] : cases) {
+    EXPECT_EQ(promote(a, b), both) << name_of(a) << " and " << name_of(b);
+    EXPECT_EQ(promote(b, a), both);
+  }
+}
+
 }  // namespace
 }  // namespace weft

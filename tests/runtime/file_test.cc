@@ -1,4 +1,4 @@
-#include "weft/runtime/file.h"
+#include "weft/runtime/io/file.h"
 
 #include <sys/resource.h>
 
@@ -6,7 +6,8 @@
 #include <filesystem>
 
 #include "gmock/gmock.h"
-#include "scratch_folder.h"
+
+#include "tests/scratch_folder.h"
 
 namespace weft {
 namespace {

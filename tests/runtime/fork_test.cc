@@ -1,13 +1,12 @@
-#include "weft/runtime/fork.h"
+#include "weft/runtime/base/fork.h"
 
 #include <latch>
 #include <thread>
 
-#include "child_process.h"
-#include "runtime/cpu_program.h"
-
+#include "tests/child_process.h"
+#include "tests/runtime/cpu_program.h"
+#include "weft/runtime/base/thread_pool.h"
 #include "weft/runtime/profile.h"
-#include "weft/runtime/thread_pool.h"
 
 namespace weft {
 namespace {

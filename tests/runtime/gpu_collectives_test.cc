@@ -2,10 +2,8 @@
 
 #include <thread>
 
-#include "runtime/gpu_program.h"
-
-#include "weft/runtime/distributed/communicator.h"
-#include "weft/runtime/distributed/threads.h"
+#include "tests/runtime/gpu_program.h"
+#include "weft/runtime/client/client.h"
 
 namespace weft::gpu {
 namespace {
@@ -20,40 +18,33 @@ const ArrayType kOne{i32, {1}}, kTwo{i32, {2}};
 void add(const void* s) { at(s, 2) = at(s, 0) + at(s, 1); }
 
 Step collective(ProgramBuilder& b, Collective what, const ArrayType& type, int input, int result) {
-  Step step = b.step(Step::Kind::collective, {input}, {result});
-  step.types = {type};
-  step.collective = what;
-  step.collective.devices = kRanks;
-  return step;
+  what.devices = kRanks;
+  return b.step(Step::Communicate{what, {type}}, {input}, {result});
 }
 
-Step await(ProgramBuilder& b, int in_flight) {
-  Step step = b.step(Step::Kind::await, {});
-  step.collective.in_flight = in_flight;
-  return step;
-}
+Step await(ProgramBuilder& b, int in_flight) { return b.step(Step::Await{in_flight}, {}); }
 
 // Each rank loads the steps onto its own GPU, and gives them to `use`.
 template <typename Use>
 absl::Status on_each_rank(Program program, std::vector<Step> steps, Options options, Use use) {
   program.steps = std::move(steps);
   options.runtime = "gpu-sim";
-  return run_on_threads(kRanks, [&](Communicator& own) -> absl::Status {
-    WEFT_ASSIGN_OR_RETURN(const auto executable, gpu::load_executable(program, options));
-    try {
-      use(*executable, own.rank());
-    } catch (const Error& error) {
-      return invalid(error.what());
-    }
-    return absl::OkStatus();
-  });
+  return Client::of_process().communicators().run_on_threads(
+      kRanks, [&](Communicator& own) -> absl::Status {
+        WEFT_ASSIGN_OR_RETURN(const auto executable, Client::of_process().load(program, options));
+        try {
+          use(*executable, own.rank());
+        } catch (const Error& error) {
+          return invalid(error.what());
+        }
+        return absl::OkStatus();
+      });
 }
 
 TEST(GpuCollectives, EachKindGivesItsDefinition) {
   ProgramBuilder b;
   const int x = b.argument(kTwo);
-  Step index = b.step(Step::Kind::collective, {}, {b.result(kOne)});
-  index.collective.kind = Kind::device_index;
+  const Step index = b.step(Step::Communicate{{.kind = Kind::device_index}}, {}, {b.result(kOne)});
   const std::vector<Step> steps = {
       index,
       collective(b, {Kind::all_reduce}, kTwo, x, b.result(kTwo)),
@@ -138,14 +129,15 @@ TEST(GpuCollectives, RanksRecordAndReplayGraphsOnlyTogether) {
 }
 
 TEST(GpuCollectives, RanksInDifferentProgramsStopBeforeTheyLaunch) {
-  const absl::Status status = run_on_threads(kRanks, [](Communicator& own) {
-    ProgramBuilder b;
-    const int x = b.donated(kOne);
-    Array arguments[] = {ints({1})};
-    return b.load({collective(b, {.fingerprint = own.rank()}, kOne, x, x)}, {}, own.rank())
-        ->call(arguments)
-        .status();
-  });
+  const absl::Status status =
+      Client::of_process().communicators().run_on_threads(kRanks, [](Communicator& own) {
+        ProgramBuilder b;
+        const int x = b.donated(kOne);
+        Array arguments[] = {ints({1})};
+        return b.load({collective(b, {.fingerprint = own.rank()}, kOne, x, x)}, {}, own.rank())
+            ->call(arguments)
+            .status();
+      });
   EXPECT_THAT(std::string(status.message()), HasSubstr("the ranks disagree"));
 
   ProgramBuilder b;
@@ -164,7 +156,7 @@ TEST(GpuCollectives, AStalledGpuFailsTheCall) {
     at<bool>(s, 0) = true;
   };
   const std::vector<Step> steps = {b.kernel(stall, {}, {ok}), collective(b, {}, kOne, x, x),
-                                   b.step(Step::Kind::check, {ok})};
+                                   b.step(message(Step::Call::kCheck, "", {{boolean}}), {ok})};
   const auto run = [&] {
     const auto use = [](const Executable& executable, int) { call(executable, {ints({1})}); };
     std::cerr << on_each_rank(b.program, steps, {.rank_timeout = 1}, use);

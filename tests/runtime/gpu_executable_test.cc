@@ -1,12 +1,13 @@
 #include <thread>
 
-#include "runtime/gpu_program.h"
-
-#include "weft/runtime/cpu_executable.h"
+#include "tests/runtime/gpu_program.h"
+#include "weft/runtime/base/device.h"
+#include "weft/runtime/base/element_type.h"
+#include "weft/runtime/calls/plugins.h"
+#include "weft/runtime/client/client.h"
 #include "weft/runtime/custom_kernel.h"
-#include "weft/runtime/device.h"
-#include "weft/runtime/element_type.h"
 #include "weft/runtime/profile.h"
+#include "weft/runtime/program/matmul.h"
 
 namespace weft::gpu {
 namespace {
@@ -101,7 +102,7 @@ TEST(GpuExecutable, AnArrayMovesBetweenTheHostAndTwoDevices) {
   const int overwritten = b.donated(kOne);
   b.program.objects.clear();
   b.program.steps = {b.copy(b.constant(ints({100})), overwritten)};
-  const auto on_host = load_cpu_executable(b.program, {}).value();
+  const auto on_host = Client::of_process().load(b.program, {}).value();
   const auto first = training_step(), second = training_step({}, /*ordinal=*/1);
   const Array weights = weights_of(1);
   Array x = call(*first, {ints({1}), weights, ints({1})})[0];
@@ -257,10 +258,9 @@ TEST(GpuLoops, CountedOnesNeverReadTheirPredicate) {
 TEST(GpuLoops, PrintAndCheckRunOnTheHost) {
   ProgramBuilder b;
   const int i = b.donated(kOne), one = b.constant(ints({1})), ok = b.temporary(1);
-  Step print = b.step(Step::Kind::print, {i}), check = b.step(Step::Kind::check, {ok, i});
-  print.text = "i = {}";
-  check.text = "{} is too much";
-  print.types = check.types = {kOne};
+  const Step print = b.step(message(Step::Call::kPrint, "i = {}", {kOne}), {i});
+  const Step check =
+      b.step(message(Step::Call::kCheck, "{} is too much", {{boolean}, kOne}), {ok, i});
   const auto loop = b.load({b.loop(ok, {},
                                    {print, b.kernel(add, {i, one}, {i}),
                                     b.kernel(less, {i, b.constant(ints({5}))}, {ok}), check},
@@ -277,9 +277,8 @@ TEST(GpuLoops, APluginsKernelRunsOnTheHost) {
   });
   ProgramBuilder b;
   const int x = b.donated(kOne), tripled = b.temporary(4);
-  Step custom = b.step(Step::Kind::custom, {x}, {tripled});
-  custom.text = "tripled_beside_a_gpu";
-  custom.types = {kOne, kOne};
+  const Step custom =
+      b.step(Step::Call{.name = "tripled_beside_a_gpu", .types = {kOne, kOne}}, {x}, {tripled});
   const auto loop =
       b.load({b.loop(x, {}, {custom, b.kernel(add, {x, tripled}, {x})}, /*trips=*/3)});
   EXPECT_THAT(values_of(call(*loop, {ints({1})})[0]), ElementsAre(64));
@@ -322,8 +321,7 @@ void expect_product(const Matmul& matmul, bool in_place) {
   const int given = in_place ? b.donated(residual.type()) : b.argument(residual.type());
   if (matmul.has_residual) reads.push_back(given);
   if (matmul.has_bias) reads.push_back(b.constant(bias));
-  Step step = b.step(Step::Kind::matmul, reads, {in_place ? given : b.result(residual.type())});
-  step.matmul = matmul;
+  const Step step = b.step(matmul.to_call(), reads, {in_place ? given : b.result(residual.type())});
   const Array result = call(*b.load({step}, {.guard_buffers = in_place}), {residual})[0];
   for (int64_t i = 0; i < batch * m * n; ++i) {
     const auto of = [&](const Array& array, const Matmul::Operand& x, int64_t row, int64_t column) {
@@ -371,9 +369,9 @@ TEST(GpuMatmul, PrecisionDecidesHowOperandsAreRounded) {
        {std::pair(highest, x), {tf32, 1 + 0x1p-9f}, {bf16, 1}}) {
     ProgramBuilder b;
     const ArrayType scalar{f32, {}};
-    Step step =
-        b.step(Step::Kind::matmul, {b.argument(scalar), b.argument(scalar)}, {b.result(scalar)});
-    step.matmul = {.m = 1, .n = 1, .k = 1, .precision = precision};
+    const Matmul matmul{.m = 1, .n = 1, .k = 1, .precision = precision};
+    const Step step =
+        b.step(matmul.to_call(), {b.argument(scalar), b.argument(scalar)}, {b.result(scalar)});
     const Array product =
         call(*b.load({step}), {Array::borrow(scalar, &x), Array::borrow(scalar, &one)})[0];
     EXPECT_EQ(element(product, 0), expected);
@@ -386,21 +384,20 @@ TEST(GpuExecutable, RefusesMalformedPrograms) {
   const auto error = [&](const Step& step) {
     return std::string(b.try_load({step}).status().message());
   };
-  Step unnamed = b.step(Step::Kind::kernel, {x}),
-       broadcast = b.step(Step::Kind::matmul, {x, x}, {x});
-  broadcast.matmul = {.m = 2, .n = 2, .k = 2};
+  Step unnamed = b.step(Step::Kernel(), {x}),
+       broadcast = b.step(Matmul{.m = 2, .n = 2, .k = 2}.to_call(), {x, x}, {x});
   EXPECT_THAT(error(unnamed), HasSubstr("lacks its kernel"));
   EXPECT_THAT(error(broadcast), HasSubstr("a leading dimension is less than the rows"));
-  EXPECT_THAT(error(b.step(Step::Kind::loop, {x})), HasSubstr("malformed"));
+  EXPECT_THAT(error(b.step(Step::Loop(), {x})), HasSubstr("malformed"));
   unnamed.first_slot = 1000;
   EXPECT_THAT(error(unnamed), HasSubstr("malformed"));
 }
 
 TEST(GpuExecutable, SaysInOneLineThatThereIsNoGpu) {
-  const absl::StatusOr<int> capability = compute_capability();
-  if (capability.ok()) GTEST_SKIP() << "this machine has one";
-  EXPECT_THAT(std::string(capability.status().message()), testing::Not(HasSubstr("\n")));
-  EXPECT_EQ(gpu::load_executable({}, {.runtime = "gpu"}).status(), capability.status());
+  const absl::StatusOr<Gpu*> real = Client::of_process().gpu("gpu");
+  if (real.ok()) GTEST_SKIP() << "this machine has one";
+  EXPECT_THAT(std::string(real.status().message()), testing::Not(HasSubstr("\n")));
+  EXPECT_EQ(Client::of_process().load({}, {.runtime = "gpu"}).status(), real.status());
 }
 
 }  // namespace

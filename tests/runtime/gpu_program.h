@@ -1,17 +1,16 @@
 // Programs for the simulated GPU that are built by hand, with kernels written in C++.
 
-#ifndef WEFT_TESTS_RUNTIME_GPU_PROGRAM_H_
-#define WEFT_TESTS_RUNTIME_GPU_PROGRAM_H_
+#pragma once
 
 #include <gmock/gmock.h>
 
 #include <atomic>
 #include <numeric>
 
-#include "weft/runtime/gpu/executable.h"
+#include "weft/runtime/base/memory.h"
+#include "weft/runtime/base/status.h"
+#include "weft/runtime/client/client.h"
 #include "weft/runtime/gpu/sim/simulator.h"
-#include "weft/runtime/memory.h"
-#include "weft/runtime/status.h"
 
 namespace weft::gpu {
 
@@ -34,6 +33,11 @@ inline Array ints(const std::vector<int32_t>& values) {
 inline std::vector<int32_t> values_of(const Array& array) {
   const std::span<int32_t> elements = array.elements<int32_t>();
   return {elements.begin(), elements.end()};
+}
+
+inline Step::Call message(const char* name, const std::string& format,
+                          std::vector<ArrayType> types) {
+  return {name, {{"format", format}}, std::move(types), /*has_effect=*/true};
 }
 
 class ProgramBuilder {
@@ -63,34 +67,31 @@ class ProgramBuilder {
     return add(Buffer::Space::arena, offset, bytes);
   }
 
-  Step step(Step::Kind kind, const std::vector<int>& reads, const std::vector<int>& writes = {}) {
-    Step step{kind, int(program.slots.size()), int(reads.size()), int(writes.size())};
+  Step step(Step::Action action, const std::vector<int>& reads,
+            const std::vector<int>& writes = {}) {
+    Step step{std::move(action), int(program.slots.size()), int(reads.size()), int(writes.size())};
     for (const auto* list : {&reads, &writes}) {
       program.slots.insert(program.slots.end(), list->begin(), list->end());
     }
     return step;
   }
-  Step copy(int from, int to) { return step(Step::Kind::copy, {from}, {to}); }
+  Step copy(int from, int to) { return step(Step::Copy(), {from}, {to}); }
   Step kernel(sim::Kernel* code, const std::vector<int>& reads, const std::vector<int>& writes,
               int threads = 1, int blocks = 1, int shared_bytes = 0) {
-    Step kernel = step(Step::Kind::kernel, reads, writes);
-    kernel.info.name = kernel.text = define(code);
-    kernel.tasks = blocks;
-    kernel.block_threads = threads;
-    kernel.shared_bytes = shared_bytes;
+    const std::string symbol = define(code);
+    Step kernel = step(Step::Kernel{symbol, blocks, {}, threads, shared_bytes}, reads, writes);
+    kernel.info.name = symbol;
     return kernel;
   }
   Step loop(int predicate, std::vector<Step> condition, std::vector<Step> body, int trips = -1) {
-    Step loop = step(Step::Kind::loop, {predicate});
-    loop.text = define([](const void* s) { sim::set_conditional(handle(s), at<bool>(s, 0)); });
+    const auto steer = [](const void* s) { sim::set_conditional(handle(s), at<bool>(s, 0)); };
+    Step loop = step(Step::Loop{define(steer), trips}, {predicate});
     loop.bodies = {std::move(condition), std::move(body)};
-    loop.trips = trips;
     return loop;
   }
   Step either(int index, std::vector<Step> first, std::vector<Step> second) {
-    Step conditional = step(Step::Kind::conditional, {index});
-    conditional.text =
-        define([](const void* s) { sim::set_conditional(handle(s), at(s, 0) != 0); });
+    const auto steer = [](const void* s) { sim::set_conditional(handle(s), at(s, 0) != 0); };
+    Step conditional = step(Step::Conditional{define(steer)}, {index});
     conditional.bodies = {std::move(first), std::move(second)};
     return conditional;
   }
@@ -99,7 +100,7 @@ class ProgramBuilder {
                                                        Options options = {}, int ordinal = 0) {
     program.steps = std::move(steps);
     options.runtime = "gpu-sim";
-    return gpu::load_executable(program, options, ordinal);
+    return Client::of_process().load(program, options, ordinal);
   }
   std::shared_ptr<Executable> load(std::vector<Step> steps, Options options = {}, int ordinal = 0) {
     return value_or_throw(try_load(std::move(steps), std::move(options), ordinal));
@@ -141,5 +142,3 @@ sim::Counters count(Action action) {
 }
 
 }  // namespace weft::gpu
-
-#endif  // WEFT_TESTS_RUNTIME_GPU_PROGRAM_H_

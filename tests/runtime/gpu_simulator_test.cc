@@ -1,10 +1,9 @@
 // That the simulated device catches what it claims to, since the other GPU tests rest on it.
 
-#include "runtime/gpu_program.h"
-
+#include "tests/runtime/gpu_program.h"
+#include "weft/runtime/client/client.h"
 #include "weft/runtime/gpu/gpu.h"
 #include "weft/runtime/gpu/guarded_memory.h"
-#include "weft/runtime/load.h"
 
 namespace weft::gpu {
 namespace {
@@ -84,12 +83,12 @@ TEST(GpuSimulator, AFaultIsTheErrorOfEveryLaterCall) {
   const auto bad = one_kernel([](const void* s) { at(s, 0, 128) = 0; }, 1);
   const Array spoiled = call(*bad, {})[0];
   EXPECT_THROW(spoiled.data(), Error);
-  EXPECT_THAT(error_of(*good), HasSubstr("in the kernel " + program_of(*bad)->steps[0].text));
+  EXPECT_THAT(error_of(*good), HasSubstr("in the kernel " + program_of(*bad)->steps[0].info.name));
 }
 
 class GpuDriver : public testing::Test {
  protected:
-  Gpu& gpu = *Gpu::open("gpu-sim").value();
+  Gpu& gpu = *Client::of_process().gpu("gpu-sim").value();
   const cuda::Driver& driver = gpu.driver();
   std::optional<Gpu::Turn> turn{std::in_place, gpu};
 };
@@ -115,7 +114,7 @@ TEST_F(GpuDriver, MemoryIsPoisonedAndWorkIsDeferred) {
 }
 
 TEST_F(GpuDriver, CallsNeedTheRightContext) {
-  Gpu& other = *Gpu::open("gpu-sim", 1).value();
+  Gpu& other = *Client::of_process().gpu("gpu-sim", 1).value();
   EXPECT_EQ(driver.stream_synchronize(other.stream()), Result::invalid_handle);
   turn.reset();
   EXPECT_EQ(driver.stream_synchronize(gpu.stream()), Result::invalid_context);

@@ -1,7 +1,7 @@
 // The limits that `ulimit` and control groups put on a process.
 
-#include "child_process.h"
-#include "runtime/cpu_program.h"
+#include "tests/child_process.h"
+#include "tests/runtime/cpu_program.h"
 
 namespace weft {
 namespace {

@@ -1,10 +1,10 @@
-#include "weft/runtime/npy.h"
+#include "weft/runtime/io/npy.h"
 
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "scratch_folder.h"
 
-#include "weft/runtime/status.h"
+#include "tests/scratch_folder.h"
+#include "weft/runtime/base/status.h"
 
 namespace weft {
 namespace {

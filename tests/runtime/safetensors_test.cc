@@ -1,12 +1,12 @@
-#include "weft/runtime/safetensors.h"
+#include "weft/runtime/io/safetensors.h"
 
 #include <cstring>
 #include <numeric>
 
 #include "gmock/gmock.h"
-#include "scratch_folder.h"
 
-#include "weft/runtime/file.h"
+#include "tests/scratch_folder.h"
+#include "weft/runtime/io/file.h"
 
 namespace weft {
 namespace {

@@ -1,6 +1,8 @@
-#include "weft/runtime/thread_pool.h"
+#include "weft/runtime/base/thread_pool.h"
 
 #include <algorithm>
+#include <latch>
+#include <mutex>
 #include <thread>
 
 #include "gtest/gtest.h"
@@ -35,6 +37,31 @@ TEST(ThreadPool, ServesSeveralCallers) {
       for (int job = 0; job < 100; ++job) expect_each_task_once(pool, 37);
     });
   }
+}
+
+// Each job ends only once a worker has joined it, and once the other job has begun.
+TEST(ThreadPool, WorkersHelpEachOfTwoCallers) {
+  ThreadPool pool(3);
+  std::atomic<bool> was_helped[2] = {};
+  std::latch both_have_begun(2);
+  const auto call = [&](int caller) {
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(30);
+    std::once_flag begins;
+    pool.run(64, [&, own = std::this_thread::get_id()](int64_t, int64_t, int) {
+      std::call_once(begins, [&] { both_have_begun.count_down(); });
+      if (std::this_thread::get_id() != own) {
+        was_helped[caller] = true;
+        return std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      }
+      both_have_begun.wait();
+      while (!was_helped[caller] && std::chrono::steady_clock::now() < deadline)
+        std::this_thread::yield();
+    });
+  };
+  std::jthread other(call, 1);
+  call(0);
+  other.join();
+  EXPECT_TRUE(was_helped[0] && was_helped[1]);
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 // The study harness, profiles, and the cache on disk as programs use it.
 
-#include "weft/tools/study/study.h"
+#include "tools/study/study.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -9,14 +9,14 @@
 #include <thread>
 
 #include "nlohmann/json.hpp"
-#include "scratch_folder.h"
 
-#include "weft/backends/cache_entry.h"
+#include "tests/scratch_folder.h"
+#include "tools/commands/option_values.h"
+#include "tools/commands/program.h"
+#include "weft/backends/driver/compiler.h"
 #include "weft/core/core.h"
 #include "weft/models/loader.h"
-#include "weft/runtime/file.h"
-#include "weft/tools/option_values.h"
-#include "weft/tools/program.h"
+#include "weft/runtime/io/file.h"
 
 namespace weft::study {
 namespace {
@@ -137,17 +137,23 @@ TEST(Cache, AHitNeedsTheSameTextAndOptions) {
   const std::string path = folder.write("a.mlir", text);
   const auto first = ProgramFile::read_to_compile(path, options).value();
   EXPECT_FALSE(first->was_cached());
-  std::this_thread::sleep_for(CacheEntry::kLeastCompileTime);
+  std::this_thread::sleep_for(Compiler::kLeastTimeToStore);
   ASSERT_TRUE(first->compile(options).ok());
 
+  // Another compiler has only the folder to go by.
+  const auto is_on_disk = [](const std::string& program, const Options& with) {
+    Source source(program, "c.mlir");
+    return Compiler().find(source, with) != nullptr;
+  };
+  EXPECT_TRUE(is_on_disk(text, options));
   const auto second = ProgramFile::read_to_compile(folder.write("b.mlir", text), options).value();
   ASSERT_TRUE(second->was_cached());
   const float three = 3;
   std::vector arguments = {Array::borrow({f32}, &three)};
   EXPECT_EQ(second->compile(options).value()->call(arguments).value()[0].elements<float>()[0], 9);
-  EXPECT_FALSE(CacheEntry(text + " ", options).load());
+  EXPECT_FALSE(is_on_disk(text + " ", options));
   for (const char* flag : {"--nofusion", "--runtime=thunk", "--nocache", "--dump_to=dump"}) {
-    EXPECT_FALSE(CacheEntry(text, Study("", "", options, 0).options(flag)).load()) << flag;
+    EXPECT_FALSE(is_on_disk(text, Study("", "", options, 0).options(flag))) << flag;
   }
 }
 

@@ -6,10 +6,10 @@
 
 #include "absl/strings/str_split.h"
 #include "gmock/gmock.h"
-#include "train/process.h"
 
+#include "tests/train/process.h"
 #include "weft/core/save.h"
-#include "weft/runtime/file.h"
+#include "weft/runtime/io/file.h"
 
 namespace weft {
 namespace {

@@ -1,15 +1,15 @@
-#include "weft/tools/train/dataset.h"
+#include "tools/train/dataset.h"
 
 #include <zlib.h>
 
 #include <numeric>
 
 #include "gmock/gmock.h"
-#include "scratch_folder.h"
 
+#include "tests/scratch_folder.h"
+#include "tools/io/printable_text.h"
 #include "weft/core/save.h"
-#include "weft/runtime/file.h"
-#include "weft/tools/printable_text.h"
+#include "weft/runtime/io/file.h"
 
 namespace weft::train {
 namespace {

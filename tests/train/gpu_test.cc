@@ -1,14 +1,14 @@
 // Whole programs and commands on the simulated GPU, whose counters show what the host asks of it.
 
 #include "gmock/gmock.h"
-#include "train/process.h"
 
+#include "tests/train/process.h"
+#include "tools/study/study.h"
 #include "weft/core/core.h"
 #include "weft/models/gpt.h"
 #include "weft/optim/optimizers.h"
 #include "weft/runtime/compiled_program.h"
 #include "weft/runtime/gpu/sim/simulator.h"
-#include "weft/tools/study/study.h"
 
 namespace weft {
 namespace {

@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "gmock/gmock.h"
-#include "train/process.h"
 
+#include "tests/train/process.h"
 #include "weft/core/save.h"
 
 namespace weft {

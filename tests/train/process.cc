@@ -1,4 +1,4 @@
-#include "train/process.h"
+#include "tests/train/process.h"
 
 #include <fcntl.h>
 #include <sys/wait.h>

@@ -1,7 +1,6 @@
 // Runs the `weft` program as a user would.
 
-#ifndef WEFT_TESTS_TRAIN_PROCESS_H_
-#define WEFT_TESTS_TRAIN_PROCESS_H_
+#pragma once
 
 #include <sys/resource.h>
 #include <sys/types.h>
@@ -10,7 +9,8 @@
 #include <vector>
 
 #include "nlohmann/json.hpp"
-#include "scratch_folder.h"
+
+#include "tests/scratch_folder.h"
 
 namespace weft {
 
@@ -50,5 +50,3 @@ inline Ended weft(const ScratchFolder& folder, const Words& words) {
 }
 
 }  // namespace weft
-
-#endif  // WEFT_TESTS_TRAIN_PROCESS_H_

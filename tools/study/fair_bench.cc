@@ -7,9 +7,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 
+#include "tools/study/studies.h"
 #include "weft/core/core.h"
 #include "weft/models/transformer.h"
-#include "weft/tools/study/studies.h"
 
 namespace weft::study {
 namespace {

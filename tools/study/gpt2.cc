@@ -5,11 +5,11 @@
 
 #include "absl/strings/str_cat.h"
 
+#include "tools/study/studies.h"
 #include "weft/core/core.h"
 #include "weft/models/gpt.h"
 #include "weft/models/loader.h"
 #include "weft/optim/optimizers.h"
-#include "weft/tools/study/studies.h"
 
 namespace weft::study {
 namespace {

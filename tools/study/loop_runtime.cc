@@ -7,8 +7,8 @@
 
 #include "absl/strings/str_cat.h"
 
+#include "tools/study/studies.h"
 #include "weft/core/core.h"
-#include "weft/tools/study/studies.h"
 
 namespace weft::study {
 namespace {

@@ -4,10 +4,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 
+#include "tools/study/studies.h"
 #include "weft/core/core.h"
 #include "weft/models/vit.h"
 #include "weft/optim/optimizers.h"
-#include "weft/tools/study/studies.h"
 
 namespace weft::study {
 namespace {

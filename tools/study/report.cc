@@ -9,7 +9,7 @@
 #include "absl/strings/str_split.h"
 #include "nlohmann/json.hpp"
 
-#include "weft/tools/study/study.h"
+#include "tools/study/study.h"
 
 namespace weft::study {
 namespace {

@@ -1,9 +1,8 @@
 // The studies of `weft study`. To add one, copy one, and give it a row in study_command.cc.
 
-#ifndef WEFT_TOOLS_STUDY_STUDIES_H_
-#define WEFT_TOOLS_STUDY_STUDIES_H_
+#pragma once
 
-#include "weft/tools/study/study.h"
+#include "tools/study/study.h"
 
 namespace weft::study {
 
@@ -14,5 +13,3 @@ void fair_bench(Study& study, int64_t size);
 void sharded_while(Study& study, int64_t size);
 
 }  // namespace weft::study
-
-#endif  // WEFT_TOOLS_STUDY_STUDIES_H_

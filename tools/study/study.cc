@@ -1,4 +1,4 @@
-#include "weft/tools/study/study.h"
+#include "tools/study/study.h"
 
 #include <unistd.h>
 
@@ -12,12 +12,12 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 
-#include "weft/runtime/file.h"
-#include "weft/runtime/flags.h"
-#include "weft/runtime/gpu/executable.h"
-#include "weft/runtime/machine.h"
-#include "weft/runtime/status.h"
-#include "weft/runtime/thread_pool.h"
+#include "weft/runtime/base/flags.h"
+#include "weft/runtime/base/machine.h"
+#include "weft/runtime/base/status.h"
+#include "weft/runtime/base/thread_pool.h"
+#include "weft/runtime/client/client.h"
+#include "weft/runtime/io/file.h"
 
 namespace weft::study {
 namespace {
@@ -84,7 +84,8 @@ Study::Study(std::string name, std::string question, Options options, double sec
       seconds_(seconds) {
   describe("hardware", absl::StrCat(processor_name(), ", ", available_cores(), " cores, ",
                                     format_bytes(memory_limit())));
-  if (is_on_gpu()) describe("device", value_or_throw(gpu::describe_device(options_)));
+  if (is_on_gpu())
+    describe("device", value_or_throw(Client::of_process().describe_device(options_)));
   std::string flags;
   for (const Flag& flag : option_flags(options_)) {
     if (!flag.value().empty()) absl::StrAppend(&flags, " --", flag.name, "=", flag.value());
@@ -99,7 +100,7 @@ Options Study::options(const std::string& flags) const {
   return changed;
 }
 
-bool Study::is_on_gpu() const { return gpu::is_gpu_runtime(options_.runtime); }
+bool Study::is_on_gpu() const { return is_gpu_runtime(options_.runtime); }
 
 void Study::describe(std::string setting, std::string value) {
   settings_.emplace_back(std::move(setting), std::move(value));
@@ -145,10 +146,10 @@ void Study::save(const std::string& folder) const {
 }
 
 double seconds_of(const std::function<void()>& action) {
-  throw_if_error(gpu::wait_for_all());
+  throw_if_error(Client::of_process().wait_for_gpus());
   const auto start = std::chrono::steady_clock::now();
   action();
-  throw_if_error(gpu::wait_for_all());
+  throw_if_error(Client::of_process().wait_for_gpus());
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 

@@ -1,8 +1,7 @@
 // Answers a performance question by changing one thing at a time. A study compares variants that
 // compute the same thing, and draws its conclusions from their times.
 
-#ifndef WEFT_TOOLS_STUDY_STUDY_H_
-#define WEFT_TOOLS_STUDY_STUDY_H_
+#pragma once
 
 #include <deque>
 #include <functional>
@@ -104,5 +103,3 @@ std::string format_number(double value);
 void make_report_folder(const std::string& folder);
 
 }  // namespace weft::study
-
-#endif  // WEFT_TOOLS_STUDY_STUDY_H_

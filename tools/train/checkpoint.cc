@@ -1,13 +1,13 @@
-#include "weft/tools/train/checkpoint.h"
+#include "tools/train/checkpoint.h"
 
 #include <algorithm>
 #include <cmath>
 
 #include "absl/strings/numbers.h"
 
+#include "tools/train/checkpoint_folder.h"
 #include "weft/models/internal/description.h"
 #include "weft/models/internal/support.h"
-#include "weft/tools/train/checkpoint_folder.h"
 
 namespace weft::train {
 namespace {

@@ -1,11 +1,10 @@
 // A training run in one safetensors file: the model as load_text_model or load_image_model reads
 // it, AdamW's state, the position in the data, and the settings.
 
-#ifndef WEFT_TOOLS_TRAIN_CHECKPOINT_H_
-#define WEFT_TOOLS_TRAIN_CHECKPOINT_H_
+#pragma once
 
+#include "tools/train/task.h"
 #include "weft/optim/optimizers.h"
-#include "weft/tools/train/task.h"
 
 namespace weft::train {
 
@@ -34,5 +33,3 @@ void write_checkpoint(const std::string& path, const Task& task, const Settings&
 Position resume(const std::string& path, const Task& task, State& state);
 
 }  // namespace weft::train
-
-#endif  // WEFT_TOOLS_TRAIN_CHECKPOINT_H_

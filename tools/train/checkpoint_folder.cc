@@ -1,4 +1,4 @@
-#include "weft/tools/train/checkpoint_folder.h"
+#include "tools/train/checkpoint_folder.h"
 
 #include <fcntl.h>
 #include <sys/file.h>

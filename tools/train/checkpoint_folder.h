@@ -1,7 +1,6 @@
 // The folder that a run saves to. It is that run's alone, by a lock that ends with the process.
 
-#ifndef WEFT_TOOLS_TRAIN_CHECKPOINT_FOLDER_H_
-#define WEFT_TOOLS_TRAIN_CHECKPOINT_FOLDER_H_
+#pragma once
 
 #include <filesystem>
 #include <optional>
@@ -45,5 +44,3 @@ class CheckpointFolder {
 };
 
 }  // namespace weft::train
-
-#endif  // WEFT_TOOLS_TRAIN_CHECKPOINT_FOLDER_H_

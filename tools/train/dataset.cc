@@ -1,4 +1,4 @@
-#include "weft/tools/train/dataset.h"
+#include "tools/train/dataset.h"
 
 #include <algorithm>
 #include <bit>

@@ -1,8 +1,7 @@
 // Training data. A batch is a pure function of the examples' indices, and the order of those is a
 // pure function of the seed, so one number says where a run is in its data.
 
-#ifndef WEFT_TOOLS_TRAIN_DATASET_H_
-#define WEFT_TOOLS_TRAIN_DATASET_H_
+#pragma once
 
 #include <filesystem>
 #include <functional>
@@ -80,5 +79,3 @@ Dataset image_dataset(ImageData data, int64_t channels, int64_t size,
 Tensor read_idx(const std::string& path);
 
 }  // namespace weft::train
-
-#endif  // WEFT_TOOLS_TRAIN_DATASET_H_

@@ -2,10 +2,10 @@
 
 #include <memory>
 
+#include "tools/train/dataset.h"
 #include "weft/models/internal/support.h"
-#include "weft/runtime/file.h"
-#include "weft/runtime/status.h"
-#include "weft/tools/train/dataset.h"
+#include "weft/runtime/base/status.h"
+#include "weft/runtime/io/file.h"
 
 namespace weft::train {
 

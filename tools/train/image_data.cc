@@ -6,10 +6,10 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 
+#include "tools/train/dataset.h"
+#include "tools/train/splits.h"
 #include "weft/core/save.h"
 #include "weft/models/internal/support.h"
-#include "weft/tools/train/dataset.h"
-#include "weft/tools/train/splits.h"
 
 namespace weft::train {
 namespace {

@@ -1,4 +1,4 @@
-#include "weft/tools/train/log.h"
+#include "tools/train/log.h"
 
 #include <charconv>
 #include <cstring>
@@ -6,13 +6,13 @@
 
 #include "absl/strings/str_format.h"
 
+#include "tools/io/outputs.h"
+#include "tools/train/checkpoint_folder.h"
 #include "weft/core/jit.h"
 #include "weft/models/internal/hub.h"
 #include "weft/models/internal/support.h"
-#include "weft/runtime/file.h"
-#include "weft/runtime/status.h"
-#include "weft/tools/outputs.h"
-#include "weft/tools/train/checkpoint_folder.h"
+#include "weft/runtime/base/status.h"
+#include "weft/runtime/io/file.h"
 
 namespace weft::train {
 namespace {

@@ -1,12 +1,11 @@
 // The CSV file of --log.
 
-#ifndef WEFT_TOOLS_TRAIN_LOG_H_
-#define WEFT_TOOLS_TRAIN_LOG_H_
+#pragma once
 
 #include <fstream>
 #include <optional>
 
-#include "weft/tools/train/settings.h"
+#include "tools/train/settings.h"
 
 namespace weft::train {
 
@@ -26,5 +25,3 @@ class Log {
 };
 
 }  // namespace weft::train
-
-#endif  // WEFT_TOOLS_TRAIN_LOG_H_

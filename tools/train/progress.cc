@@ -1,4 +1,4 @@
-#include "weft/tools/train/progress.h"
+#include "tools/train/progress.h"
 
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -9,7 +9,7 @@
 
 #include "absl/strings/str_format.h"
 
-#include "weft/tools/train/ranks.h"
+#include "tools/train/ranks.h"
 
 namespace weft::train {
 namespace {

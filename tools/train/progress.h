@@ -1,7 +1,6 @@
 // The progress bar, on the first rank's standard error.
 
-#ifndef WEFT_TOOLS_TRAIN_PROGRESS_H_
-#define WEFT_TOOLS_TRAIN_PROGRESS_H_
+#pragma once
 
 #include <chrono>
 #include <cstdint>
@@ -49,5 +48,3 @@ class Progress {
 };
 
 }  // namespace weft::train
-
-#endif  // WEFT_TOOLS_TRAIN_PROGRESS_H_

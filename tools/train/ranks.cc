@@ -1,4 +1,4 @@
-#include "weft/tools/train/ranks.h"
+#include "tools/train/ranks.h"
 
 #include <algorithm>
 
@@ -7,14 +7,15 @@
 
 #include "weft/core/jit.h"
 #include "weft/models/internal/support.h"
-#include "weft/runtime/distributed/communicator.h"
-#include "weft/runtime/status.h"
+#include "weft/runtime/base/status.h"
+#include "weft/runtime/client/client.h"
 
 namespace weft::train {
 namespace {
 
 Communicator& ranks() {
-  static Communicator& joined = *value_or_throw(Communicator::current(default_options()));
+  static Communicator& joined =
+      *value_or_throw(Client::of_process().communicators().current(default_options()));
   return joined;
 }
 

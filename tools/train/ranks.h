@@ -1,8 +1,7 @@
 // What the processes of one mpirun settle between steps. Without mpirun there is one, and these
 // cost nothing. Every rank must make the same calls in the same order.
 
-#ifndef WEFT_TOOLS_TRAIN_RANKS_H_
-#define WEFT_TOOLS_TRAIN_RANKS_H_
+#pragma once
 
 #include <string>
 #include <vector>
@@ -30,5 +29,3 @@ Trouble share_trouble(Trouble own);
 double seconds_waited_for_ranks();
 
 }  // namespace weft::train
-
-#endif  // WEFT_TOOLS_TRAIN_RANKS_H_

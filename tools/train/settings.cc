@@ -1,4 +1,4 @@
-#include "weft/tools/train/settings.h"
+#include "tools/train/settings.h"
 
 #include <algorithm>
 #include <charconv>
@@ -8,8 +8,8 @@
 #include "absl/strings/str_join.h"
 
 #include "weft/models/internal/support.h"
-#include "weft/runtime/load.h"
-#include "weft/runtime/status.h"
+#include "weft/runtime/base/status.h"
+#include "weft/runtime/client/client.h"
 
 namespace weft::train {
 namespace {

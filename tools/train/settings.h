@@ -1,14 +1,13 @@
 // What `weft train` is told. A setting comes from the command line, or else from the checkpoint
 // that is resumed, or else from the model's preset.
 
-#ifndef WEFT_TOOLS_TRAIN_SETTINGS_H_
-#define WEFT_TOOLS_TRAIN_SETTINGS_H_
+#pragma once
 
 #include <string>
 #include <vector>
 
 #include "weft/core/save.h"
-#include "weft/runtime/flags.h"
+#include "weft/runtime/base/flags.h"
 
 namespace weft::train {
 
@@ -82,5 +81,3 @@ void store_settings(Settings settings, Metadata& metadata);
 void restore_settings(Settings& settings, const Metadata& metadata);
 
 }  // namespace weft::train
-
-#endif  // WEFT_TOOLS_TRAIN_SETTINGS_H_

@@ -1,7 +1,7 @@
-#include "weft/tools/train/sharded_optimizer.h"
+#include "tools/train/sharded_optimizer.h"
 
+#include "tools/train/ranks.h"
 #include "weft/core/core.h"
-#include "weft/tools/train/ranks.h"
 
 namespace weft::train {
 namespace {

@@ -1,10 +1,9 @@
 // ZeRO stage 1 (Rajbhandari et al., 2020). Each rank keeps AdamW's moments for one share of every
 // tensor: its elements in row-major order, padded with zeros, and cut equally.
 
-#ifndef WEFT_TOOLS_TRAIN_SHARDED_OPTIMIZER_H_
-#define WEFT_TOOLS_TRAIN_SHARDED_OPTIMIZER_H_
+#pragma once
 
-#include "weft/tools/train/checkpoint.h"
+#include "tools/train/checkpoint.h"
 
 namespace weft::train {
 
@@ -18,5 +17,3 @@ State update_in_shares(optim::AdamWOptions options, State state, const Weights& 
 State with_whole_moments(State state);
 
 }  // namespace weft::train
-
-#endif  // WEFT_TOOLS_TRAIN_SHARDED_OPTIMIZER_H_

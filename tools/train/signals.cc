@@ -1,4 +1,4 @@
-#include "weft/tools/train/signals.h"
+#include "tools/train/signals.h"
 
 #include <unistd.h>
 
@@ -7,9 +7,9 @@
 #include <csignal>
 #include <tuple>
 
+#include "tools/train/checkpoint_folder.h"
+#include "tools/train/stand_in.h"
 #include "weft/runtime/distributed/mpi.h"
-#include "weft/tools/train/checkpoint_folder.h"
-#include "weft/tools/train/stand_in.h"
 
 namespace weft::train {
 namespace {

@@ -1,7 +1,6 @@
 // SIGINT, SIGTERM and SIGHUP, which ask a run to end its step, save and stop.
 
-#ifndef WEFT_TOOLS_TRAIN_SIGNALS_H_
-#define WEFT_TOOLS_TRAIN_SIGNALS_H_
+#pragma once
 
 #include <string>
 
@@ -15,5 +14,3 @@ void catch_stop_signals(const std::string& notice);
 int stop_signal();
 
 }  // namespace weft::train
-
-#endif  // WEFT_TOOLS_TRAIN_SIGNALS_H_

@@ -1,4 +1,4 @@
-#include "weft/tools/train/splits.h"
+#include "tools/train/splits.h"
 
 #include <algorithm>
 #include <cstdint>

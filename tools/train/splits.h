@@ -1,7 +1,6 @@
 // Tells a dataset's splits, such as Train and Test, from its classes.
 
-#ifndef WEFT_TOOLS_TRAIN_SPLITS_H_
-#define WEFT_TOOLS_TRAIN_SPLITS_H_
+#pragma once
 
 #include <string>
 #include <vector>
@@ -20,5 +19,3 @@ struct Splits {
 Splits find_splits(const std::vector<std::string>& names);
 
 }  // namespace weft::train
-
-#endif  // WEFT_TOOLS_TRAIN_SPLITS_H_

@@ -1,4 +1,4 @@
-#include "weft/tools/train/stand_in.h"
+#include "tools/train/stand_in.h"
 
 #include <fcntl.h>
 #include <sys/resource.h>

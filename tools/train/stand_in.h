@@ -2,8 +2,7 @@
 // soon to end a step and save. So the process that mpirun started only stands in for the rank: it
 // passes signals on to a child, which does the work and can outlive it.
 
-#ifndef WEFT_TOOLS_TRAIN_STAND_IN_H_
-#define WEFT_TOOLS_TRAIN_STAND_IN_H_
+#pragma once
 
 namespace weft::train {
 
@@ -21,5 +20,3 @@ void outlive_stand_in();
 void wait_while_stand_in_is_stopped();
 
 }  // namespace weft::train
-
-#endif  // WEFT_TOOLS_TRAIN_STAND_IN_H_

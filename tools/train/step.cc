@@ -1,11 +1,11 @@
-#include "weft/tools/train/step.h"
+#include "tools/train/step.h"
 
 #include <algorithm>
 
+#include "tools/train/ranks.h"
+#include "tools/train/sharded_optimizer.h"
 #include "weft/core/core.h"
 #include "weft/models/loader.h"
-#include "weft/tools/train/ranks.h"
-#include "weft/tools/train/sharded_optimizer.h"
 
 namespace weft::train {
 namespace {

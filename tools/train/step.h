@@ -1,10 +1,9 @@
 // The programs that training compiles.
 
-#ifndef WEFT_TOOLS_TRAIN_STEP_H_
-#define WEFT_TOOLS_TRAIN_STEP_H_
+#pragma once
 
+#include "tools/train/checkpoint.h"
 #include "weft/core/jit.h"
-#include "weft/tools/train/checkpoint.h"
 
 namespace weft::train {
 
@@ -34,5 +33,3 @@ Evaluate make_evaluate(const Task& task, const Recipe& recipe);
 Scores scores_of_all_ranks(const Scores& own);
 
 }  // namespace weft::train
-
-#endif  // WEFT_TOOLS_TRAIN_STEP_H_

@@ -1,4 +1,4 @@
-#include "weft/tools/train/task.h"
+#include "tools/train/task.h"
 
 #include <algorithm>
 #include <cstdio>
@@ -6,10 +6,10 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 
+#include "tools/train/ranks.h"
 #include "weft/models/internal/description.h"
 #include "weft/models/internal/hub.h"
 #include "weft/models/internal/support.h"
-#include "weft/tools/train/ranks.h"
 
 namespace weft::train {
 namespace {

@@ -1,11 +1,10 @@
 // A model and its data, in the one form that the training loop needs for text and for images.
 
-#ifndef WEFT_TOOLS_TRAIN_TASK_H_
-#define WEFT_TOOLS_TRAIN_TASK_H_
+#pragma once
 
+#include "tools/train/dataset.h"
+#include "tools/train/settings.h"
 #include "weft/models/transformer.h"
-#include "weft/tools/train/dataset.h"
-#include "weft/tools/train/settings.h"
 
 namespace weft::train {
 
@@ -25,5 +24,3 @@ struct Task {
 Task prepare_task(Settings& settings, const std::optional<std::string>& resumed_checkpoint);
 
 }  // namespace weft::train
-
-#endif  // WEFT_TOOLS_TRAIN_TASK_H_

@@ -3,11 +3,11 @@
 
 #include "absl/strings/match.h"
 
+#include "tools/train/dataset.h"
 #include "weft/core/save.h"
 #include "weft/models/internal/support.h"
-#include "weft/runtime/file.h"
-#include "weft/runtime/status.h"
-#include "weft/tools/train/dataset.h"
+#include "weft/runtime/base/status.h"
+#include "weft/runtime/io/file.h"
 
 namespace weft::train {
 namespace {

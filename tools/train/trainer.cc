@@ -1,4 +1,4 @@
-#include "weft/tools/train/trainer.h"
+#include "tools/train/trainer.h"
 
 #include <algorithm>
 #include <cmath>
@@ -8,16 +8,16 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 
+#include "tools/train/checkpoint_folder.h"
+#include "tools/train/log.h"
+#include "tools/train/progress.h"
+#include "tools/train/ranks.h"
+#include "tools/train/sharded_optimizer.h"
+#include "tools/train/signals.h"
+#include "tools/train/stand_in.h"
 #include "weft/core/parallel.h"
 #include "weft/models/internal/support.h"
 #include "weft/models/loader.h"
-#include "weft/tools/train/checkpoint_folder.h"
-#include "weft/tools/train/log.h"
-#include "weft/tools/train/progress.h"
-#include "weft/tools/train/ranks.h"
-#include "weft/tools/train/sharded_optimizer.h"
-#include "weft/tools/train/signals.h"
-#include "weft/tools/train/stand_in.h"
 
 namespace weft::train {
 namespace {

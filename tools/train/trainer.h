@@ -1,9 +1,8 @@
 // The training loop: batches, steps, progress, evaluation, checkpoints and Ctrl-C.
 
-#ifndef WEFT_TOOLS_TRAIN_TRAINER_H_
-#define WEFT_TOOLS_TRAIN_TRAINER_H_
+#pragma once
 
-#include "weft/tools/train/step.h"
+#include "tools/train/step.h"
 
 namespace weft::train {
 
@@ -24,5 +23,3 @@ struct Outcome {
 Outcome run_training(Settings& settings);
 
 }  // namespace weft::train
-
-#endif  // WEFT_TOOLS_TRAIN_TRAINER_H_

@@ -14,14 +14,13 @@
 
 #include "absl/strings/str_format.h"
 
-#include "weft/runtime/device.h"
-#include "weft/runtime/element_type.h"
-#include "weft/runtime/flags.h"
-#include "weft/runtime/gpu/executable.h"
-#include "weft/runtime/load.h"
-#include "weft/runtime/program_file.h"
-#include "weft/runtime/safetensors.h"
-#include "weft/runtime/status.h"
+#include "weft/runtime/base/device.h"
+#include "weft/runtime/base/element_type.h"
+#include "weft/runtime/base/flags.h"
+#include "weft/runtime/base/status.h"
+#include "weft/runtime/client/client.h"
+#include "weft/runtime/io/safetensors.h"
+#include "weft/runtime/program/program_file.h"
 
 namespace weft {
 namespace {
@@ -93,8 +92,9 @@ class Workload {
       : expected_path_(folder + "/expected.safetensors") {
     StoredFile file = value_or_throw(read_program_file(program));
     StoredEntry& entry = file.entries[value_or_throw(file.index_of(""))];
-    executable_ =
-        value_or_throw(load_entry(entry, value_or_throw(options_from_environment()))).executable;
+    executable_ = value_or_throw(Client::of_process().load_entry(
+                                     entry, value_or_throw(options_from_environment())))
+                      .executable;
     const auto [given, facts] = value_or_throw(read_safetensors(folder + "/inputs.safetensors"));
     state_count_ = std::stoul(facts.at("state"));
     tolerance_ = std::stod(facts.at("tolerance"));
@@ -161,7 +161,7 @@ class Workload {
     for (int call = 0; times.size() < 3 || total < 1e3 * seconds; ++call) {
       const Clock::time_point start = Clock::now();
       std::vector<Array> results = value_or_throw(executable_->call(arguments));
-      throw_if_error(gpu::wait_for_all());
+      throw_if_error(Client::of_process().wait_for_gpus());
       const std::chrono::duration<double, std::milli> elapsed = Clock::now() - start;
       if (call >= kWarmUpCalls) total += times.emplace_back(elapsed.count());
       std::move(results.begin(), results.begin() + state_count_, arguments.begin());
@@ -192,7 +192,8 @@ void run(const std::vector<std::string>& words) {
   };
   const auto bundled = [&] { return Workload(words[1], words[1] + "/program.weft"); };
   if (is("device", 1)) {
-    std::cout << value_or_throw(gpu::describe_device({.runtime = words[1]})) << '\n';
+    std::cout << value_or_throw(Client::of_process().describe_device({.runtime = words[1]}))
+              << '\n';
   } else if (is("expect", 2)) {
     Workload(words[1], words[2]).write_expected();
   } else if (is("check", 1)) {

@@ -1,0 +1,40 @@
+# A file may include only its own layer, and those before it here. A folder that is not named belongs
+# to its parent. The build runs this as a script, from the repository's root.
+
+cmake_minimum_required(VERSION 3.25)
+
+set(layers "")
+function(add_layers parent)
+  list(TRANSFORM ARGN PREPEND ${parent}/)
+  set(layers ${layers} ${ARGN} PARENT_SCOPE)
+endfunction()
+
+add_layers(weft/runtime . base io profiler program calls distributed cpu gpu gpu/sim client)
+add_layers(weft/ir . sdy stablehlo weft import)
+add_layers(weft/passes . analysis expand transforms simplify loops distribute fusion memory debug)
+add_layers(weft/backends . emit steps reference cpu gpu driver)
+add_layers(weft core optim models .)
+add_layers(tools io train study commands race .)
+list(TRANSFORM layers REPLACE "/\\.$" "")
+
+function(layer_of path result)
+  set(index -1)
+  while(index EQUAL -1)
+    cmake_path(GET path PARENT_PATH path)
+    list(FIND layers ${path} index)
+  endwhile()
+  set(${result} ${index} PARENT_SCOPE)
+endfunction()
+
+file(GLOB_RECURSE files RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} weft/*.cc weft/*.h tools/*.cc tools/*.h)
+foreach(file IN LISTS files)
+  layer_of(${file} own)
+  file(STRINGS ${file} includes REGEX "^#include \"(weft|tools)/.*\\.h\"")
+  list(TRANSFORM includes REPLACE "^#include \"([^\"]+)\".*" "\\1")
+  foreach(included IN LISTS includes)
+    layer_of(${included} other)
+    if(other GREATER own)
+      message(SEND_ERROR "${file} includes ${included}, of a later layer (see cmake/Layers.cmake)")
+    endif()
+  endforeach()
+endforeach()

@@ -1,0 +1,20 @@
+// RUN: weft opt %s --passes=lower-dots | FileCheck %s
+// RUN: weft opt %s --passes=lower-dots --runtime=gpu-sim | FileCheck %s --check-prefix=LIBRARY
+
+// CHECK-LABEL: @free_dimensions_become_rows
+// CHECK: dot_general {{.*}} : (tensor<600x512xf32>, tensor<512x256xf32>) -> tensor<600x256xf32>
+// CHECK-NOT: weft.library
+// LIBRARY: dot_general {{.*}}weft.library
+func.func @free_dimensions_become_rows(%x: tensor<6x100x512xf32>, %w: tensor<256x512xf32>) -> tensor<6x100x256xf32> {
+  %0 = stablehlo.dot_general %x, %w, contracting_dims = [2] x [1] : (tensor<6x100x512xf32>, tensor<256x512xf32>) -> tensor<6x100x256xf32>
+  return %0 : tensor<6x100x256xf32>
+}
+
+// CHECK-LABEL: @a_vector_makes_a_reduction
+// CHECK-NOT: dot_general
+// CHECK: stablehlo.multiply
+// CHECK: stablehlo.reduce
+func.func @a_vector_makes_a_reduction(%m: tensor<7x5xf32>, %v: tensor<5xf32>) -> tensor<7xf32> {
+  %0 = stablehlo.dot_general %m, %v, contracting_dims = [1] x [0] : (tensor<7x5xf32>, tensor<5xf32>) -> tensor<7xf32>
+  return %0 : tensor<7xf32>
+}

@@ -1,0 +1,3 @@
+foreach(folder runtime ir passes backends core optim models)
+  add_subdirectory(${folder})
+endforeach()

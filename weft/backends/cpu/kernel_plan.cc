@@ -1,0 +1,105 @@
+#include "weft/backends/cpu/kernel_plan.h"
+
+#include "weft/backends/cpu/large_matmul.h"
+#include "weft/passes/target.h"
+#include "weft/runtime/base/memory.h"
+#include "weft/runtime/base/optimizations.h"
+
+namespace weft {
+namespace {
+
+using mlir::Operation;
+
+// Tiles this long hide the latency between stages, and a few of them still fit the first-level
+// cache.
+constexpr int64_t kTileElements = 2048;
+// A matmul loads its right operand, or its accumulators, once for each tile of the kernel.
+constexpr int64_t kMatmulRows = 32;
+constexpr int64_t kMaxScratchBytes = kCoreCacheBytes * 3 / 4;
+constexpr int64_t kMinTasks = 8;
+
+bool are_tiles_long_enough(const KernelPlan& plan) {
+  int64_t longest = 0;
+  for (const Stage& stage : plan.stages) {
+    Operation* root = stage.roots[0];
+    const int64_t count = stage.extent / plan.tiles;
+    if (auto dot = dyn_cast<stablehlo::DotGeneralOp>(root)) {
+      const MatmulLayout layout(dot);
+      if (count < std::min(kMatmulRows, layout.accumulates() ? layout.k : layout.m)) return false;
+      longest = kTileElements;
+    } else if (auto reduce = dyn_cast<stablehlo::ReduceOp>(root)) {
+      // Beside other stages, more rows would push their values out of the first-level cache.
+      const bool is_alone = llvm::count_if(plan.stages, [&](const Stage& other) {
+                              return 8 * other.work > stage.work;
+                            }) == 1;
+      if (count < (is_alone                              ? kMemoryStreams
+                   : stage.kind == StageKind::accumulate ? kMemoryStreams / 2
+                                                         : 1))
+        return false;
+      if (stage.kind == StageKind::loop &&
+          count < std::min(contiguous_run(stage), plan.processor.lanes()))
+        return false;
+      longest = std::max(longest, element_count(root->getOperand(0)) / plan.tiles);
+    }
+    longest = std::max(longest, count);
+  }
+  return longest >= kTileElements;
+}
+
+void choose_tiles(KernelPlan& plan) {
+  const bool is_parallel = plan.work >= kParallelWork;
+  const Stage& first = plan.stages[0];
+  int64_t most = plan.fusion.getTiles();
+  if (plan.stages.size() == 1 &&
+      (first.kind == StageKind::loop || first.kind == StageKind::update)) {
+    // Keep the innermost loop whole, or, if there is little else, share it out.
+    most = first.extent / contiguous_run(first);
+    if (most < kMinTasks) {
+      if (is_parallel)
+        plan.tasks = std::min(plan.work / (kParallelWork / kMinTasks), int64_t{1024});
+      return;
+    }
+  }
+  const auto tasks_for = [&](int64_t tiles) { return independent_tasks(tiles, plan.stages); };
+  const ScratchPlanner scratch(plan.fusion, plan.stages, kAlignment);
+  int64_t best = most;
+  for (int64_t tiles : divisors_descending(most)) {
+    if (tasks_for(tiles) == 0) continue;
+    plan.tiles = tiles;
+    plan.scratch = scratch.lay_out(plan.tiles);
+    if (tiles < most && plan.scratch.bytes > kMaxScratchBytes) break;
+    if (is_parallel && tasks_for(tiles) < std::min(kMinTasks, tasks_for(most))) continue;
+    best = tiles;
+    if (are_tiles_long_enough(plan)) break;
+  }
+  plan.tiles = best;
+  plan.tasks = is_parallel ? tasks_for(best) : 1;
+  plan.scratch = scratch.lay_out(plan.tiles);
+}
+
+}  // namespace
+
+KernelPlan::KernelPlan(ir::FusionOp fusion, const Processor& processor, const Options& options)
+    : fusion(fusion), processor(processor), options(options), stages(stages_of(fusion)) {
+  for (const Stage& stage : stages) work += stage.work;
+  Operation* first = stages[0].roots[0];
+  if (stages[0].kind == StageKind::large_matmul) {
+    plan_large_matmul(*this);
+  } else if (auto sort = dyn_cast<stablehlo::SortOp>(first)) {
+    const int64_t length = shape_of(sort.getResult(0))[sort.axis()];
+    tiles = stages[0].extent / length;
+    tasks = work >= kParallelWork ? tiles : 1;
+    scratch.bytes = 2 * length * sizeof(int64_t);
+  } else if (stages[0].kind != StageKind::scatter) {
+    choose_tiles(*this);
+    if (is_enabled(options, "causal") && processor.has_explicit_vectors)
+      triangle = find_triangle(fusion, tiles, processor.width(4));
+  }
+}
+
+int64_t vectors_in_flight(const Stage& stage) {
+  constexpr int64_t kLongChain = 16;
+  return stage.kind == StageKind::loop && stage.work >= kLongChain * stage.extent ? 2 : 1;
+}
+
+}  // namespace weft

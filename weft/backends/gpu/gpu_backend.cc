@@ -1,0 +1,89 @@
+#include "weft/backends/gpu/gpu_backend.h"
+
+#include "absl/strings/str_join.h"
+#include "llvm/TargetParser/Host.h"
+
+#include "weft/backends/cpu/processor.h"
+#include "weft/backends/gpu/device_code.h"
+#include "weft/backends/gpu/program_builder.h"
+#include "weft/backends/steps/generate.h"
+#include "weft/runtime/base/status.h"
+#include "weft/runtime/client/client.h"
+
+namespace weft::gpu {
+namespace {
+
+// The driver compiles PTX for the GPU that it has, so the first of these serves all later ones.
+constexpr const char* kArchitectures[] = {"sm_80", "sm_86", "sm_87", "sm_89", "sm_90"};
+
+class GpuBackend : public ProgramBackend {
+ public:
+  Target target() const final {
+    return {.tile_bytes = 64 << 10,  // In a block's shared memory.
+            .min_parallel_tiles = 64,
+            .grid = Target::Grid{.blocks = 1024, .threads = 1 << 18},
+            .has_expensive_launches = true,
+            .matmuls = {.use_library = true, .convert_operands = true, .pack_operands = false}};
+  }
+
+ protected:
+  absl::StatusOr<Program> generate_program(
+      mlir::ModuleOp module, const Options& options, int objects, Dump& dump,
+      llvm::function_ref<absl::StatusOr<GeneratedCode>(DefineFunctions)> generate_code) const {
+    const PassRunner passes = dump.runner(options, target());
+    WEFT_RETURN_IF_ERROR(passes.run(module, Phase::optimize));
+    note_trip_counts(module);
+    WEFT_ASSIGN_OR_RETURN(const KernelSchedule schedule, schedule_kernels(module, passes));
+    WEFT_ASSIGN_OR_RETURN(ProgramOutline outline,
+                          outline_program(schedule.main, schedule.buffers, options));
+    return generate_objects(schedule, std::move(outline), objects, generate_code, dump);
+  }
+};
+
+class PtxBackend final : public GpuBackend {
+ public:
+  absl::StatusOr<Program> generate(mlir::ModuleOp module, const Options& options, int objects,
+                                   Dump& dump) const override {
+    const bool is_named = !options.target.empty() && options.target != "native";
+    const std::string architecture = is_named ? options.target : kArchitectures[0];
+    if (!llvm::is_contained(kArchitectures, architecture)) {
+      return invalid("with --runtime=gpu, --target takes one of ",
+                     absl::StrJoin(kArchitectures, ", "), ", not '", architecture,
+                     "'; each also runs on later GPUs");
+    }
+    WEFT_ASSIGN_OR_RETURN(Program program,
+                          generate_program(module, options, objects, dump,
+                                           std::bind_front(generate_ptx, architecture, options)));
+    program.target = architecture;
+    return program;
+  }
+
+  absl::StatusOr<std::shared_ptr<Executable>> compile(mlir::ModuleOp module, const Options& options,
+                                                      Dump& dump) const override {
+    // With no GPU, say so before the work. A dump is worth having even then.
+    if (!dump.is_on()) WEFT_RETURN_IF_ERROR(Client::of_process().gpu("gpu").status());
+    return ProgramBackend::compile(module, options, dump);
+  }
+};
+
+class SimulatedBackend final : public GpuBackend {
+ public:
+  absl::StatusOr<Program> generate(mlir::ModuleOp module, const Options& options, int objects,
+                                   Dump& dump) const override {
+    WEFT_ASSIGN_OR_RETURN(const Processor processor, Processor::named(options.target));
+    const Machine host{llvm::sys::getProcessTriple(), processor.cpu, processor.features};
+    WEFT_ASSIGN_OR_RETURN(
+        Program program, generate_program(module, options, objects, dump,
+                                          std::bind_front(generate_simulated_code, host, options)));
+    program.target = processor.cpu;
+    program.features = processor.required_features();
+    return program;
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_backend() { return std::make_unique<PtxBackend>(); }
+std::unique_ptr<Backend> make_simulated_backend() { return std::make_unique<SimulatedBackend>(); }
+
+}  // namespace weft::gpu

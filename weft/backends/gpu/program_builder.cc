@@ -1,0 +1,269 @@
+#include "weft/backends/gpu/program_builder.h"
+
+#include "weft/backends/gpu/inlined_code.h"
+#include "weft/backends/steps/horizontal.h"
+#include "weft/backends/steps/kernel_info.h"
+#include "weft/passes/analysis/trip_count.h"
+#include "weft/passes/fusion/library_matmul.h"
+#include "weft/passes/transforms/round_matmuls.h"
+#include "weft/runtime/base/memory.h"
+#include "weft/runtime/base/optimizations.h"
+#include "weft/runtime/gpu/kernel_abi.h"
+
+namespace weft::gpu {
+namespace {
+
+using mlir::Value;
+
+constexpr llvm::StringLiteral kTripsAttribute = "weft.trips";
+// A merged launch holds the code of each kind of kernel in it.
+constexpr size_t kMaxFamilies = 32;
+
+void emit_planned(CodeBuilder& b, const Thread& thread, const KernelPlan& plan, Arg first_slot,
+                  Value block, Value block_memory) {
+  KernelArguments arguments{.block = block, .block_memory = block_memory};
+  for (unsigned i = 0; i < plan.fusion->getNumOperands() + plan.fusion->getNumResults(); ++i) {
+    arguments.buffers.push_back(
+        {thread.buffer(first_slot.value ? Arg(b.add(first_slot, i)) : first_slot.integer + i),
+         kBufferAlignment});
+  }
+  emit_kernel(b, thread, plan, arguments);
+}
+
+class GpuStepBuilder final : public StepBuilder {
+ public:
+  GpuStepBuilder(mlir::func::FuncOp main, const BufferPlans& plans, const Options& options)
+      : StepBuilder(main, plans, options) {}
+
+ private:
+  using Plan = std::shared_ptr<const KernelPlan>;
+  using Emit = std::function<void(CodeBuilder&, const Thread&, Value block_memory)>;
+
+  Step kernel_step(ir::FusionOp fusion) override {
+    if (std::optional<Step> call = library_step(fusion)) return *std::move(call);
+    std::string& symbol = symbols_[first_equal(fusion)];
+    if (symbol.empty()) {
+      const Plan plan = std::make_shared<const KernelPlan>(fusion, options_);
+      symbol = new_symbol(summary_of(fusion, plan->triangle.has_value()));
+      kernel_plans_[symbol] = plan;
+    }
+    const Plan plan = kernel_plans_.at(symbol);
+    Step step = step_of(fusion);
+    step.info = kernel_info_of(fusion, symbol, options_);
+    const int64_t size = fusion.getBody().front().getOperations().size() + 16 * plan->stages.size();
+    return launching(std::move(step), plan->launch, size,
+                     [plan](CodeBuilder& b, const Thread& thread, Value block_memory) {
+                       emit_planned(b, thread, *plan, 0, thread.block(), block_memory);
+                     });
+  }
+
+  // Nothing unless cuBLASLt can do all that the fusion does.
+  std::optional<Step> library_step(ir::FusionOp fusion) {
+    const std::vector<Stage> stages = stages_of(fusion);
+    auto dot = dyn_cast<stablehlo::DotGeneralOp>(stages[0].roots[0]);
+    if (!dot || !dot->hasAttr(kLibraryAttribute) || fusion->getNumResults() != 1)
+      return std::nullopt;
+    const std::optional<Epilogue> epilogue =
+        stages.size() == 1 ? Epilogue{}
+                           : match_epilogue(stages[1].roots[0], dot, is_inlined_in_fusion);
+    if (!epilogue) return std::nullopt;
+    const auto [lhs, rhs] = library_operands(dot);
+    Values read;
+    for (Value source : {lhs.source, rhs.source, epilogue->residual, epilogue->bias}) {
+      if (!source) continue;
+      const auto argument = dyn_cast<mlir::BlockArgument>(source);
+      if (!argument) return std::nullopt;
+      read.push_back(fusion->getOperand(argument.getArgNumber()));
+    }
+    const MatmulLayout layout(dot);
+    const DType dtype = ir::dtype_of(lhs.source);
+    const std::string mode(dtype == f32 ? matmul_precision_of(dot, options_) : "highest");
+    const Matmul matmul{.batch = layout.batch,
+                        .m = layout.m,
+                        .n = layout.n,
+                        .k = layout.k,
+                        .lhs = lhs.layout,
+                        .rhs = rhs.layout,
+                        .operand_dtype = dtype,
+                        .result_dtype = ir::dtype_of(fusion->getResult(0)),
+                        .precision = mode == "tf32"   ? Matmul::Precision::tf32
+                                     : mode == "bf16" ? Matmul::Precision::bf16
+                                                      : Matmul::Precision::highest,
+                        .has_residual = epilogue->residual != nullptr,
+                        .has_bias = epilogue->bias != nullptr};
+    Step step = make_step(matmul.to_call(), read, fusion->getResults());
+    std::string& symbol = symbols_[first_equal(fusion)];
+    if (symbol.empty()) symbol = new_symbol("matmul");
+    step.info = kernel_info_of(fusion, symbol, options_);
+    step.info.matmul = "cuBLASLt " + (mode == "highest" ? std::string(name_of(dtype)) : mode);
+    return step;
+  }
+
+  Step lanes_step(ir::LanesOp lanes) override {
+    return inlining(step_of(lanes), lanes,
+                    InlinedCode::of_lanes(lanes, plans_.at(lanes.function()), options_));
+  }
+
+  Step loop_step(stablehlo::WhileOp loop) override {
+    if (is_enabled(options_, "inline-loops") && is_enabled(options_, "device-loops") &&
+        loop->getNumResults() > 0) {
+      if (const auto code = InlinedCode::of_loop(loop, buffers_, options_))
+        return inlining(inlined_loop(loop, code->buffer_ids()), loop, *code);
+    }
+    Step step = interpreted_loop(loop);
+    if (const auto trips = loop->getAttrOfType<mlir::IntegerAttr>(kTripsAttribute))
+      step.as<Step::Loop>()->trips = trips.getInt();
+    return step;
+  }
+
+  void revise(std::vector<Step>& steps) override {
+    for (Step& step : steps) {
+      if (!step.bodies.empty()) add_steering(step);
+    }
+    if (!options_.fusion || !is_enabled(options_, "horizontal")) return;
+    const auto may_merge = [&](const Step::Kernel& kernel) {
+      const auto plan = kernel_plans_.find(kernel.symbol);
+      return plan != kernel_plans_.end() && plan->second->is_flat && !plan->second->tiling;
+    };
+    const auto define = std::bind_front(&GpuStepBuilder::define_merged, this);
+    merge_independent_launches(steps, program_,
+                               {.may_merge = may_merge,
+                                .define = define,
+                                .max_families = kMaxFamilies,
+                                .max_slots = kMaxSlots});
+  }
+
+  void finish() override {
+    keep_kernels_of(program_.steps);
+    if (workspace_ >= 0) {
+      const Buffer& workspace = program_.buffers[workspace_];
+      program_.arena_bytes = workspace.position + workspace.bytes;
+    }
+  }
+
+  // A kernel that only ever runs within merged launches needs no code of its own.
+  void keep_kernels_of(const std::vector<Step>& steps) {
+    for_each_step(steps, [&](const Step& step) {
+      auto kernel = kernels_.extract(step.bodies.empty() ? symbol_of(step) : steering_symbol(step));
+      if (kernel) outline_.functions.push_back(std::move(kernel.mapped()));
+    });
+  }
+
+  // `step` has taken the last slots, and its info names the kernel.
+  Step launching(Step step, const Launch& launch, int64_t size, Emit emit) {
+    const bool fits = launch.block_bytes <= kMaxSharedBytes;
+    step.action = Step::Kernel{.symbol = step.info.name,
+                               .tasks = launch.blocks,
+                               .block_threads = launch.threads,
+                               .shared_bytes = fits ? launch.block_bytes : 0};
+    if (!fits) {
+      program_.slots.push_back(reserve_workspace(launch.blocks * launch.block_bytes));
+      ++step.written_slots;
+    }
+    add_kernel(
+        step.info.name, step.slot_count(), launch.threads, size,
+        [=, last = step.slot_count() - 1](CodeBuilder& b, const Thread& thread) {
+          if (fits) return emit(b, thread, thread.shared_memory());
+          const Value block = b.convert(thread.block(), b.integer_type(64));
+          emit(b, thread,
+               b.advance(thread.buffer(last), b.integer_type(8), b.mul(block, launch.block_bytes)));
+        });
+    return step;
+  }
+
+  Step inlining(Step step, mlir::Operation* op, const InlinedCode& code) {
+    step.info = info_of(op, new_symbol(op->getName().stripDialect()));
+    return launching(std::move(step), code.launch(), 2 * code.size(),
+                     [code](CodeBuilder& b, const Thread& thread, Value block_memory) {
+                       code.emit(b, thread, block_memory);
+                     });
+  }
+
+  void add_kernel(const std::string& name, int64_t slots, int64_t threads, int64_t size,
+                  std::function<void(CodeBuilder&, const Thread&)> emit) {
+    kernels_.try_emplace(name, size, [=](CodeBuilder& b) {
+      define_kernel(b, name, slots, threads, [&](const Thread& thread) { emit(b, thread); });
+    });
+  }
+
+  // Steps run one after another, so they can all use the same.
+  int reserve_workspace(int64_t bytes) {
+    if (workspace_ < 0) {
+      workspace_ = program_.buffers.size();
+      program_.buffers.push_back(
+          {Buffer::Space::arena, int64_t(llvm::alignTo(buffers_.arena_bytes, kAlignment)), 0});
+    }
+    program_.buffers[workspace_].bytes = std::max(program_.buffers[workspace_].bytes, bytes);
+    return workspace_;
+  }
+
+  static std::string steering_symbol(const Step& step) {
+    return step.as<Step::Loop>() ? "steer_loop"
+                                 : absl::StrCat("steer_to_one_of_", step.bodies.size());
+  }
+
+  void add_steering(Step& step) {
+    const bool is_loop = step.as<Step::Loop>() != nullptr;
+    const int64_t last = step.bodies.size() - 1;
+    std::string& symbol = is_loop ? step.as<Step::Loop>()->steering_kernel
+                                  : step.as<Step::Conditional>()->steering_kernel;
+    symbol = steering_symbol(step);
+    add_kernel(symbol, 2, 1, 4, [=](CodeBuilder& b, const Thread& thread) {
+      const Value given = b.load(thread.buffer(0), b.integer_type(is_loop ? 8 : 32));
+      const Value wide = b.convert(given, b.integer_type(32), Sign::is_unsigned);
+      b.call(kSetConditionalImport, {thread.slot(1), b.min(wide, last, Sign::is_unsigned)});
+    });
+  }
+
+  // Each launch of each family keeps its blocks, one run after another.
+  void define_merged(Step& merged, const std::string& summary,
+                     const std::vector<Family>& families) {
+    Step::Kernel& kernel = *merged.as<Step::Kernel>();
+    kernel.symbol = new_symbol(summary);
+    std::vector<Plan> plans;
+    int64_t size = 0;
+    for (const Family& family : families) {
+      plans.push_back(kernel_plans_.at(family.kernel().symbol));
+      kernel.tasks += family.launches * family.kernel().tasks;
+      size += kernels_.at(family.kernel().symbol).size;
+    }
+    const auto emit = [=](CodeBuilder& b, const Thread& thread) {
+      int64_t first_block = 0, first_slot = 0;
+      for (auto [family, plan] : llvm::zip(families, plans)) {
+        const int64_t each = family.kernel().tasks, blocks = family.launches * each;
+        const Value block = b.sub(thread.block(), first_block);
+        b.if_else(b.compare(block, Relation::lt, blocks, Sign::is_unsigned), {}, [&] {
+          const Value launch = b.div(block, each, Sign::is_unsigned);
+          emit_planned(b, thread, *plan, b.add(b.mul(launch, family.slots_each()), first_slot),
+                       b.rem(block, each, Sign::is_unsigned), nullptr);
+          return Values();
+        });
+        first_block += blocks;
+        first_slot += family.launches * family.slots_each();
+      }
+    };
+    add_kernel(kernel.symbol, merged.slot_count(), kernel.block_threads, size, emit);
+  }
+
+  llvm::DenseMap<mlir::Operation*, std::string> symbols_;
+  std::map<std::string, Plan> kernel_plans_;
+  std::map<std::string, PendingFunction> kernels_;
+  int workspace_ = -1;
+};
+
+}  // namespace
+
+void note_trip_counts(mlir::ModuleOp module) {
+  module.walk([](stablehlo::WhileOp loop) {
+    loop->removeAttr(kTripsAttribute);  // A dump that is run again may have been edited.
+    if (const std::optional<int64_t> trips = trip_count(loop))
+      loop->setAttr(kTripsAttribute, mlir::Builder(loop).getI64IntegerAttr(*trips));
+  });
+}
+
+absl::StatusOr<ProgramOutline> outline_program(mlir::func::FuncOp main, const BufferPlans& plans,
+                                               const Options& options) {
+  return GpuStepBuilder(main, plans, options).build();
+}
+
+}  // namespace weft::gpu

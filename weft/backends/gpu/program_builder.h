@@ -1,0 +1,15 @@
+// From a scheduled function to the steps of a GPU program, and the kernels that they need.
+
+#pragma once
+
+#include "weft/backends/steps/step_builder.h"
+
+namespace weft::gpu {
+
+// Marks each counted loop with its trips, which cannot be read from it after fusion.
+void note_trip_counts(mlir::ModuleOp module);
+
+absl::StatusOr<ProgramOutline> outline_program(mlir::func::FuncOp main, const BufferPlans& plans,
+                                               const Options& options);
+
+}  // namespace weft::gpu

@@ -1,0 +1,99 @@
+#include "weft/backends/steps/kernel_info.h"
+
+#include "llvm/ADT/StringExtras.h"
+
+#include "weft/ir/location.h"
+#include "weft/passes/transforms/round_matmuls.h"
+#include "weft/runtime/client/client.h"
+
+namespace weft {
+namespace {
+
+using mlir::Operation;
+using mlir::Value;
+using namespace stablehlo;
+
+// An op that only picks from a tensor, or updates it in place, leaves the rest untouched.
+int64_t bytes_read(Value tensor) {
+  int64_t bytes = 0;
+  for (mlir::OpOperand& use : tensor.getUses()) {
+    Operation* user = use.getOwner();
+    if (isa<ReshapeOp>(user)) {
+      bytes += bytes_read(user->getResult(0));
+    } else if (isa<SliceOp, DynamicSliceOp, GatherOp>(user) && use.getOperandNumber() == 0) {
+      bytes += byte_size(user->getResult(0));
+    } else if (!llvm::is_contained(destinations_of(user), tensor)) {
+      return byte_size(tensor);
+    }
+  }
+  return std::min(bytes, byte_size(tensor));
+}
+
+int64_t bytes_written(Value result) {
+  Operation* op = result.getDefiningOp();
+  if (isa_and_present<DynamicUpdateSliceOp>(op)) return byte_size(op->getOperand(1));
+  if (isa_and_present<ScatterOp>(op)) return byte_size(op->getOperands().back());
+  return byte_size(result);
+}
+
+std::string describe_matmul(DotGeneralOp dot, const Options& options) {
+  const DType dtype = ir::array_type_of(dot->getOperand(0)).dtype;
+  std::string text = absl::StrCat(
+      dot->hasAttr(kLibraryAttribute) && !is_gpu_runtime(options.runtime) ? "oneDNN" : "generated",
+      " ", std::string(name_of(dtype)));
+  const std::string precision(matmul_precision_of(dot, options));
+  if (dtype == f32 && precision != "highest") {
+    absl::StrAppend(&text, ", operands rounded to ", precision);
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string summary_of(ir::FusionOp fusion, bool is_causal) {
+  constexpr size_t kMaxNames = 3;
+  llvm::SmallSetVector<llvm::StringRef, kMaxNames> names;
+  llvm::StringRef last_root;
+  for (Operation& op : fusion.getBody().front()) {
+    const bool is_root = op.hasAttr(kStageAttribute);
+    if (is_root) last_root = op.getName().stripDialect();
+    const bool is_telling = cost_of(&op) > 1 || (is_root && !is_elementwise(&op));
+    if (is_telling && names.size() < kMaxNames) names.insert(op.getName().stripDialect());
+  }
+  if (is_causal) names.insert("causal");
+  return names.empty() ? last_root.str() : llvm::join(names, "_");
+}
+
+KernelInfo info_of(Operation* op, std::string name) {
+  const ir::Origin origin = ir::origin_of(op->getLoc());
+  KernelInfo info{.name = std::move(name), .scope = origin.scope, .backward = origin.is_backward};
+  Value largest = op->getResult(0);
+  for (Value result : op->getResults()) {
+    info.bytes += byte_size(result);
+    if (byte_size(result) > byte_size(largest)) largest = result;
+  }
+  for (Value operand : op->getOperands()) info.bytes += byte_size(operand);
+  info.result = ir::array_type_of(largest).to_string();
+  return info;
+}
+
+KernelInfo kernel_info_of(ir::FusionOp fusion, std::string name, const Options& options) {
+  KernelInfo info = info_of(fusion, std::move(name));
+  mlir::Block& body = fusion.getBody().front();
+  info.flops = info.bytes = 0;
+  for (Value operand : body.getArguments()) info.bytes += bytes_read(operand);
+  for (Value result : body.getTerminator()->getOperands()) info.bytes += bytes_written(result);
+  for (Operation& op : body.without_terminator()) {
+    const Value result = op.getResult(0);
+    if (auto dot = dyn_cast<DotGeneralOp>(op)) {
+      info.flops += 2 * element_count(result) * MatmulLayout(dot).k;
+      info.matmul = describe_matmul(dot, options);
+    } else if (is_float(ir::array_type_of(result).dtype)) {
+      if (isa<ReduceOp>(op)) info.flops += element_count(op.getOperand(0));
+      if (is_elementwise(&op) && !isa<SelectOp, ConvertOp>(op)) info.flops += element_count(result);
+    }
+  }
+  return info;
+}
+
+}  // namespace weft

@@ -1,0 +1,15 @@
+find_library(PCRE2_LIBRARY pcre2-8 REQUIRED)
+# Only its headers: the library is loaded by the first image.
+find_path(GRAPHICSMAGICK_INCLUDE_DIR magick/api.h PATH_SUFFIXES GraphicsMagick REQUIRED)
+
+weft_library(models
+  PUBLIC weft_core weft_optim weft_tokenizer
+  PRIVATE nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+target_include_directories(weft_models SYSTEM PRIVATE ${GRAPHICSMAGICK_INCLUDE_DIR})
+
+# The tokenizer needs no tensors, and ships with the runtime.
+weft_take_sources(weft_models "/(tokenizer|tokenizer_folder|added_tokens|pattern)\\.cc$" sources)
+add_library(weft_tokenizer STATIC ${sources})
+target_link_libraries(weft_tokenizer
+  PUBLIC weft_runtime
+  PRIVATE nlohmann_json::nlohmann_json ${PCRE2_LIBRARY})

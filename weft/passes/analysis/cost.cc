@@ -1,0 +1,23 @@
+#include "weft/passes/analysis/cost.h"
+
+namespace weft {
+
+using namespace stablehlo;
+using mlir::Operation;
+
+int64_t cost_of(Operation* op) {
+  if (isa<ConstantOp>(op) || is_view(op)) return 0;
+  if (isa<DivOp, SqrtOp, RsqrtOp, GatherOp>(op)) return 8;
+  if (isa<ExpOp, Exp2Op, Expm1Op, LogOp, Log1pOp, Log2Op, LogisticOp, TanhOp, SineOp, CosineOp,
+          chlo::ErfOp>(op)) {
+    return 20;
+  }
+  return isa<PowOp, Atan2Op, CbrtOp, TanOp, RemOp>(op) ? 200 : 1;
+}
+
+int64_t code_size_of(Operation* op) {
+  constexpr int64_t kInlinedFunction = 20;  // What costs more is a call.
+  return std::clamp<int64_t>(cost_of(op), 1, kInlinedFunction);
+}
+
+}  // namespace weft

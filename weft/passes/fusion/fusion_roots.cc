@@ -1,0 +1,205 @@
+#include "weft/passes/fusion/fusion_roots.h"
+
+#include "mlir/Transforms/RegionUtils.h"
+
+#include "weft/passes/fusion/library_matmul.h"
+#include "weft/runtime/base/optimizations.h"
+
+namespace weft {
+namespace {
+
+using namespace stablehlo;
+using mlir::Operation;
+using mlir::Value;
+
+// Recomputing this many instructions is cheaper than a store and a load through the caches.
+constexpr int64_t kMaxRecomputedCost = 12;
+// Bounds the size of an expression, and the depth of the recursion that emits it.
+constexpr int kMaxDepth = 48;
+
+bool is_always_root(Operation* op) {
+  return isa<ReduceOp, DotGeneralOp, DynamicUpdateSliceOp, ScatterOp, SortOp>(op);
+}
+
+bool is_conversion(Operation* op) {
+  return isa<ReducePrecisionOp>(op) ||
+         (isa<ConvertOp>(op) &&
+          size_of(ir::dtype_of(op->getOperand(0))) < size_of(ir::dtype_of(op->getResult(0))));
+}
+
+// A matmul reads memory with fixed strides. This follows the views under one of its operands for as
+// long as they keep that true, and gives the value that must be in memory.
+Value strided_source(DotGeneralOp dot, int position, Target::Matmuls matmuls) {
+  if (matmuls.use_library && dot->hasAttr(kLibraryAttribute))
+    return library_operands(dot)[position].source;
+  Value value = dot->getOperand(position);
+  for (Operation* view = value.getDefiningOp(); view && is_view(view);
+       view = view->getOperand(0).getDefiningOp()) {
+    if (position == 1 && view->hasAttr(kPackedAttribute)) return view->getResult(0);
+  }
+  const bool needs_unit_columns = position == 1 && !MatmulLayout(dot).is_large;
+  IndexSpace space;
+  Index index = space.add_variables(shape_of(value));
+  const int row = index.size() - 2, column = row + 1;
+  const int64_t rows = shape_of(value)[row], columns = shape_of(value)[column];
+  for (Operation* view; (view = value.getDefiningOp()) && view->getBlock() == dot->getBlock();
+       value = view->getOperand(0)) {
+    if (matmuls.convert_operands && is_conversion(view)) continue;
+    if (!is_view(view)) break;
+    index = operand_index(space, view, index);
+    const IndexExpr address = space.linearize(index, shape_of(view->getOperand(0)));
+    const int64_t down = address.coefficient_of(row), across = address.coefficient_of(column);
+    const bool is_row_major = (across == 1 || columns == 1) && (down >= columns || rows == 1);
+    const bool is_column_major = (down == 1 || rows == 1) && (across >= rows || columns == 1);
+    if (space.divides(address, row) || space.divides(address, column) ||
+        !(is_row_major || (is_column_major && !needs_unit_columns))) {
+      break;
+    }
+  }
+  return strip_reshapes(value);
+}
+
+class RootChooser {
+ public:
+  RootChooser(FusionRoots& result, const Options& options, const Target& target)
+      : result_(result),
+        matmuls_(target.matmuls),
+        fusion_(options.fusion),
+        folds_views_(is_enabled(options, "fold-views")),
+        recomputes_(is_enabled(options, "recompute")) {}
+
+  void run() {
+    for (Operation& op : *result_.block) {
+      note_memory_needs(&op);
+      if (is_fusible(&op)) note_recomputation_cost(&op);
+    }
+    for (Operation& op : llvm::reverse(*result_.block)) {
+      if (is_fusible(&op)) decide(&op);
+    }
+  }
+
+ private:
+  struct Facts {
+    bool needs_memory = false;
+    bool is_strided_view = false;  // A matmul reads through it.
+    bool is_cheap = false;         // It may be computed again wherever it is read.
+    bool is_narrow = false;        // It is cheap, and reads nothing as large as itself.
+    int64_t cost = 0;              // Of computing it again.
+    int copies = 0;                // The expressions that would hold it, were it inlined.
+    bool is_costly_to_inline = false;
+    int depth = 0;
+  };
+
+  Facts* facts_of(Value value) {
+    Operation* op = value.getDefiningOp();
+    return op && op->getBlock() == result_.block && is_fusible(op) ? &facts_[op] : nullptr;
+  }
+
+  void require_memory(Value value) {
+    for (ReshapeOp reshape; facts_of(value) && (reshape = value.getDefiningOp<ReshapeOp>());) {
+      result_.aliases.insert(reshape);
+      value = reshape.getOperand();
+    }
+    if (Facts* facts = facts_of(value)) facts->needs_memory = true;
+  }
+
+  void note_memory_needs(Operation* op) {
+    const bool reads_memory = !is_fusible(op) || isa<SortOp>(op);
+    for (Value operand : reads_memory ? op->getOperands() : destinations_of(op))
+      require_memory(operand);
+    for (Value destination : destinations_of(op)) overwritten_.insert(strip_reshapes(destination));
+    if (!is_fusible(op)) {
+      mlir::visitUsedValuesDefinedAbove(op->getRegions(),
+                                        [&](mlir::OpOperand* use) { require_memory(use->get()); });
+    }
+    if (matmuls_.use_library && narrows_library_result(op)) require_memory(op->getResult(0));
+    if (auto dot = dyn_cast<DotGeneralOp>(op)) {
+      for (int position : {0, 1}) {
+        const Value source = folds_views_ ? strided_source(dot, position, matmuls_)
+                                          : strip_reshapes(op->getOperand(position));
+        require_memory(source);
+        for (Value v = op->getOperand(position); v != source;
+             v = v.getDefiningOp()->getOperand(0)) {
+          if (Facts* facts = facts_of(v)) facts->is_strided_view = true;
+        }
+      }
+    }
+  }
+
+  void note_recomputation_cost(Operation* op) {
+    Facts facts = facts_[op];
+    bool reads_narrow = true;
+    facts.cost = cost_of(op);
+    for_each_input(op, [&](Value input, Access) {
+      const Facts* source = facts_of(input);
+      reads_narrow &= source && source->is_narrow && !source->needs_memory;
+      if (source && source->is_cheap) facts.cost += source->cost;
+    });
+    const bool expands = isa<BroadcastInDimOp>(op) &&
+                         element_count(op->getResult(0)) >= 4 * element_count(op->getOperand(0));
+    const bool is_affordable = recomputes_ && facts.cost <= kMaxRecomputedCost;
+    facts.is_cheap = is_view(op) || isa<ConstantOp, IotaOp>(op) ||
+                     (is_elementwise(op) && reads_narrow && is_affordable);
+    facts.is_narrow = facts.is_cheap && (reads_narrow || expands);
+    facts_[op] = facts;
+  }
+
+  // A small read of a buffer that is updated in place must happen before the update, rather than
+  // wherever its reader ends up, or the whole buffer would have to be copied.
+  bool reads_part_of_overwritten(Operation* op) const {
+    return isa<SliceOp, DynamicSliceOp, GatherOp>(op) &&
+           overwritten_.contains(strip_reshapes(op->getOperand(0))) &&
+           2 * element_count(op->getResult(0)) <= element_count(op->getOperand(0));
+  }
+
+  bool is_root(Operation* op, const Facts& facts) const {
+    if (is_always_root(op) || facts.needs_memory) return true;
+    if (isa<ConstantOp, ReshapeOp>(op) || facts.is_strided_view || facts.copies == 0) return false;
+    if (!fusion_ || facts.depth > kMaxDepth || reads_part_of_overwritten(op)) return true;
+    // A scalar is computed ahead of the loops that read it, however often they do.
+    const bool is_scalar = element_count(op->getResult(0)) == 1;
+    return !facts.is_cheap && (facts.copies > 1 || (facts.is_costly_to_inline && !is_scalar));
+  }
+
+  // Every reader of `op` has been decided.
+  void decide(Operation* op) {
+    Facts own = facts_[op];
+    if (is_root(op, own)) {
+      result_.roots.insert(op);
+      own = {.copies = 1};
+    }
+    for_each_input(op, [&](Value input, Access access) {
+      Facts* source = facts_of(input);
+      if (source == nullptr || own.copies == 0) return;
+      source->copies = std::min(source->copies + own.copies, 2);
+      source->is_costly_to_inline |= own.is_costly_to_inline || access.costly;
+      source->depth = std::max(source->depth, own.depth + 1);
+    });
+  }
+
+  FusionRoots& result_;
+  const Target::Matmuls matmuls_;
+  const bool fusion_, folds_views_, recomputes_;
+  llvm::DenseMap<Operation*, Facts> facts_;
+  llvm::DenseSet<Value> overwritten_;
+};
+
+}  // namespace
+
+bool is_fusible(Operation* op) {
+  if (isa<ConstantOp>(op)) return static_cast<bool>(splat_of(op->getResult(0)));
+  return is_elementwise(op) || is_view(op) || is_always_root(op) ||
+         isa<IotaOp, PadOp, ConcatenateOp, GatherOp>(op);
+}
+
+FusionRoots::FusionRoots(mlir::Block& block, const Options& options, const Target& target)
+    : block(&block) {
+  RootChooser(*this, options, target).run();
+}
+
+bool FusionRoots::is_inlined(Value value) const {
+  Operation* op = value.getDefiningOp();
+  return op && op->getBlock() == block && is_fusible(op) && !roots.contains(op);
+}
+
+}  // namespace weft

@@ -1,0 +1,187 @@
+// Gives every dot_general the one form that kernels know: [batch..., m, k] or [batch..., k, m], by
+// [batch..., k, n]. The transposes and reshapes that this adds are views, and mostly become
+// strides. A product with a vector reads each element once, so it becomes a reduction, which fuses.
+
+#include "mlir/IR/TypeUtilities.h"
+
+#include "weft/ir/builder.h"
+#include "weft/passes/analysis/access.h"
+#include "weft/passes/expand/expand.h"
+#include "weft/passes/pipeline.h"
+
+namespace weft {
+namespace {
+
+using ir::dim_range;
+using ir::Dims;
+using ir::DimsRef;
+using ir::join;
+using ir::pick;
+using mlir::Value;
+
+struct Factor {
+  Factor(Value value, DimsRef batch, DimsRef contracted)
+      : value(value),
+        batch(batch),
+        contracted(contracted),
+        free(ir::other_dims(ir::rank_of(value), batch, contracted)) {}
+
+  Dims sizes(DimsRef dims) const { return pick(shape_of(value), dims); }
+  int64_t size(DimsRef dims) const { return product(sizes(dims)); }
+
+  // The shortest step in memory along any of `dims`, through whatever views lie in between.
+  int64_t least_stride(DimsRef dims) const {
+    IndexSpace space;
+    Index index = space.add_variables(shape_of(value));
+    Value source = value;
+    for (mlir::Operation* view; (view = source.getDefiningOp()) && is_view(view);
+         source = view->getOperand(0)) {
+      index = operand_index(space, view, index);
+    }
+    const IndexExpr position = space.linearize(index, shape_of(source));
+    int64_t least = kMaxElements;
+    for (int64_t d : dims) {
+      if (const int64_t stride = std::abs(position.coefficient_of(d)); stride > 0)
+        least = std::min(least, stride);
+    }
+    return least;
+  }
+
+  Value as_matrix(ir::Builder& b, DimsRef rows, DimsRef columns) const {
+    return b.reshape(b.transpose(value, join(batch, rows, columns)),
+                     join(sizes(batch), {size(rows), size(columns)}));
+  }
+
+  Value value;
+  Dims batch, contracted, free;
+};
+
+// [batch..., the matrix's free dimensions...]
+Value times_vector(ir::Builder& b, const Factor& matrix, const Factor& vector) {
+  const Dims shared = join(vector.batch, vector.contracted);
+  const Value row =
+      b.reshape(b.transpose(vector.value, join(shared, vector.free)), vector.sizes(shared));
+  const Value spread =
+      b.broadcast_in_dim(row, shape_of(matrix.value), join(matrix.batch, matrix.contracted));
+  const Value sum = b.sum(b.mul(matrix.value, spread), matrix.contracted);
+  const Dims kept = ir::other_dims(ir::rank_of(matrix.value), matrix.contracted);
+  return b.transpose(
+      sum, llvm::map_to_vector(join(matrix.batch, matrix.free), [&](int64_t d) -> int64_t {
+        return llvm::find(kept, d) - kept.begin();
+      }));
+}
+
+// [batch..., lhs's free dimensions..., rhs's free dimensions...]
+Value multiply(ir::Builder& b, stablehlo::DotGeneralOp op, const Factor& lhs, const Factor& rhs) {
+  const int64_t rank = lhs.batch.size();
+  const bool transposed = lhs.least_stride(lhs.free) < lhs.least_stride(lhs.contracted);
+  const Value left = transposed ? lhs.as_matrix(b, lhs.contracted, lhs.free)
+                                : lhs.as_matrix(b, lhs.free, lhs.contracted);
+  const Value result =
+      b.dot_general(left, rhs.as_matrix(b, rhs.contracted, rhs.free), dim_range(0, rank),
+                    dim_range(0, rank), {transposed ? rank : rank + 1}, {rank}, ir::dtype_of(op));
+  ir::copy_precision(op, result);
+  return b.reshape(result, join(lhs.sizes(lhs.batch), lhs.sizes(lhs.free), rhs.sizes(rhs.free)));
+}
+
+// Whether the result is only ever read with one of the left operand's dimensions innermost.
+bool is_read_transposed(stablehlo::DotGeneralOp op, const Factor& lhs) {
+  auto reader = op->hasOneUse() ? dyn_cast<stablehlo::TransposeOp>(*op->user_begin()) : nullptr;
+  if (!reader) return false;
+  for (int64_t d : llvm::reverse(reader.getPermutation())) {
+    if (shape_of(op)[d] != 1)
+      return d >= lhs.batch.size() && d < lhs.batch.size() + lhs.free.size();
+  }
+  return false;
+}
+
+// second(first(x)) as first(second(x)), where one converts elements and the other moves them.
+Value commute(mlir::Operation* first, mlir::Operation* second) {
+  mlir::OpBuilder b(second);
+  const auto apply = [&](mlir::Operation* op, Value x) {
+    mlir::Operation* copy = b.clone(*op);
+    const Value model = op->getResult(0);
+    copy->setOperand(0, x);
+    copy->getResult(0).setType(mlir::RankedTensorType::get(
+        shape_of(is_view(op) ? model : x), mlir::getElementTypeOrSelf(is_view(op) ? x : model)));
+    return copy->getResult(0);
+  };
+  return apply(first, apply(second, first->getOperand(0)));
+}
+
+// Narrow floats are converted on the way into a product and out of it. The transposes beyond those
+// conversions decide its best form, so they move next to it.
+void bring_transposes_near(stablehlo::DotGeneralOp op) {
+  using namespace stablehlo;
+  for (mlir::OpOperand& operand : op->getOpOperands()) {
+    for (mlir::OpOperand* use = &operand;; use = &use->get().getDefiningOp()->getOpOperand(0)) {
+      mlir::Operation* conversion = use->get().getDefiningOp();
+      if (!isa_and_present<ConvertOp, ReducePrecisionOp>(conversion)) break;
+      mlir::Operation* view = conversion->getOperand(0).getDefiningOp();
+      if (!isa_and_present<TransposeOp, ReshapeOp>(view)) break;
+      use->set(commute(view, conversion));
+    }
+  }
+  const auto only_reader = [](mlir::Operation* x) {
+    return x && x->hasOneUse() ? *x->user_begin() : nullptr;
+  };
+  auto conversion = dyn_cast_if_present<ConvertOp>(only_reader(op));
+  auto transpose = dyn_cast_if_present<TransposeOp>(only_reader(conversion));
+  if (!transpose) return;
+  transpose.getResult().replaceAllUsesWith(commute(conversion, transpose));
+  transpose.erase();
+  conversion.erase();
+}
+
+Value lower(stablehlo::DotGeneralOp op) {
+  ir::Builder b(op);
+  const auto numbers = op.getDotDimensionNumbers();
+  const Factor lhs(op.getLhs(), numbers.getLhsBatchingDimensions(),
+                   numbers.getLhsContractingDimensions());
+  const Factor rhs(op.getRhs(), numbers.getRhsBatchingDimensions(),
+                   numbers.getRhsContractingDimensions());
+  // A reduction has one type. A target that accepts others takes its products with vectors too.
+  if (!needs_conversions(op)) {
+    if (rhs.size(rhs.free) == 1) return b.reshape(times_vector(b, lhs, rhs), shape_of(op));
+    if (lhs.size(lhs.free) == 1) return b.reshape(times_vector(b, rhs, lhs), shape_of(op));
+  }
+  if (!is_read_transposed(op, lhs)) return multiply(b, op, lhs, rhs);
+  // (A B)' = B' A'. The transpose that this adds cancels the reader's.
+  const int64_t rank = lhs.batch.size(), middle = rank + rhs.free.size();
+  return b.transpose(
+      multiply(b, op, rhs, lhs),
+      join(dim_range(0, rank), dim_range(middle, ir::rank_of(op)), dim_range(rank, middle)));
+}
+
+bool goes_to_library(stablehlo::DotGeneralOp op, const Options& options, const Target& target) {
+  if (!target.matmuls.use_library) return options.onednn && ir::dtype_of(op) == f32;
+  // One block takes as long for this many multiply-adds as a launch does. A batch of small
+  // matrices, as in attention, is better off in the kernel of what surrounds it.
+  constexpr int64_t kMinWork = 1 << 18, kMinFusedBatch = 4;
+  const MatmulLayout layout(op);
+  const bool is_worth_a_launch =
+      layout.m * layout.n >= kMinWork / std::max<int64_t>(layout.k * layout.batch, 1);
+  return is_float(ir::dtype_of(op)) &&
+         (layout.is_large ||
+          (is_worth_a_launch && (layout.batch < kMinFusedBatch || ir::dtype_of(op) == f64)));
+}
+
+}  // namespace
+
+mlir::LogicalResult lower_dots(mlir::ModuleOp module, const Options& options,
+                               const Target& target) {
+  llvm::SmallVector<stablehlo::DotGeneralOp> dots;
+  module.walk([&](stablehlo::DotGeneralOp op) { dots.push_back(op); });
+  for (stablehlo::DotGeneralOp op : dots) {
+    bring_transposes_near(op);
+    op.getResult().replaceAllUsesWith(lower(op));
+    op.erase();
+  }
+  module.walk([&](stablehlo::DotGeneralOp op) {
+    if (goes_to_library(op, options, target))
+      op->setAttr(kLibraryAttribute, mlir::UnitAttr::get(op.getContext()));
+  });
+  return mlir::success();
+}
+
+}  // namespace weft

@@ -1,0 +1,276 @@
+// Local rewrites, common subexpressions and dead code. Assumes `expand` has run.
+//
+// Every rule keeps NaNs, infinities and signed zeros: x * 0 and x + 0.0 stay. Afterwards no op
+// makes an empty tensor or reads from one, so kernels never meet them.
+
+#include "llvm/ADT/TypeSwitch.h"
+#include "mlir/IR/Dominance.h"
+#include "mlir/Transforms/CSE.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+
+#include "weft/ir/builder.h"
+#include "weft/passes/analysis/views.h"
+#include "weft/passes/pipeline.h"
+
+namespace weft {
+namespace {
+
+using namespace stablehlo;
+using ir::Builder;
+using ir::Dims;
+using ir::DimsRef;
+using ir::Values;
+using mlir::Operation;
+using mlir::Value;
+
+bool is_empty(Value tensor) { return element_count(tensor) == 0; }
+
+bool is_exactly(Value tensor, ir::Number number) {
+  const std::optional<ir::Number> value = ir::splat_value(tensor);
+  return value == number &&
+         (std::signbit(*value) == std::signbit(number) || !is_float(ir::dtype_of(tensor)));
+}
+
+Dims wide_dims(DimsRef shape) {
+  return llvm::filter_to_vector(ir::dim_range(0, shape.size()),
+                                [&](int64_t d) { return shape[d] != 1; });
+}
+
+// Each rule gives the value that replaces its op, or null.
+
+Value simplify(Builder& b, ReshapeOp op) {
+  const Value source = strip_reshapes(op.getOperand());
+  const bool helps = source != op.getOperand() || source.getType() == op.getType();
+  return helps ? b.reshape(source, shape_of(op)) : nullptr;
+}
+
+Value simplify(Builder& b, BroadcastInDimOp op) {
+  const Value x = op.getOperand();
+  const Dims targets = ir::pick(op.getBroadcastDimensions(), wide_dims(shape_of(x)));
+  if (element_count(x) == element_count(op) && llvm::is_sorted(targets)) {
+    return b.reshape(x, shape_of(op));
+  }
+  if (auto inner = x.getDefiningOp<BroadcastInDimOp>()) {
+    return b.broadcast_in_dim(
+        inner.getOperand(), shape_of(op),
+        ir::pick(op.getBroadcastDimensions(), inner.getBroadcastDimensions()));
+  }
+  // Without its dimensions of size one, a broadcast has one spelling for the other rules to match.
+  if (targets.size() == ir::rank_of(x)) return nullptr;
+  return b.broadcast_in_dim(b.reshape(x, ir::pick(shape_of(op), targets)), shape_of(op), targets);
+}
+
+Value simplify(Builder& b, TransposeOp op) {
+  const Value x = op.getOperand();
+  const DimsRef order = op.getPermutation();
+  if (llvm::is_sorted(ir::pick(order, wide_dims(shape_of(op))))) return b.reshape(x, shape_of(op));
+  if (auto inner = x.getDefiningOp<TransposeOp>()) {
+    return b.transpose(inner.getOperand(), ir::pick(inner.getPermutation(), order));
+  }
+  if (auto inner = x.getDefiningOp<BroadcastInDimOp>()) {
+    return b.broadcast_in_dim(
+        inner.getOperand(), shape_of(op),
+        ir::pick(ir::invert_permutation(order), inner.getBroadcastDimensions()));
+  }
+  // Look through a reshape that only adds or drops dimensions of size one.
+  const Value source = strip_reshapes(x);
+  const Dims outer = wide_dims(shape_of(x)), inner = wide_dims(shape_of(source));
+  auto first = source.getDefiningOp<TransposeOp>();
+  if (!first || ir::pick(shape_of(x), outer) != ir::pick(shape_of(source), inner)) return nullptr;
+  Dims composed;
+  for (int64_t d : ir::pick(order, wide_dims(shape_of(op)))) {
+    composed.push_back(first.getPermutation()[inner[llvm::find(outer, d) - outer.begin()]]);
+  }
+  composed = ir::join(ir::other_dims(ir::rank_of(source), composed), composed);
+  return b.reshape(b.transpose(first.getOperand(), composed), shape_of(op));
+}
+
+Value simplify(Builder& b, PadOp op) {
+  if (is_empty(op.getOperand())) return b.broadcast(op.getPaddingValue(), shape_of(op));
+  const auto is_zero = [](int64_t amount) { return amount == 0; };
+  const bool is_whole = llvm::all_of(op.getEdgePaddingLow(), is_zero) &&
+                        llvm::all_of(op.getInteriorPadding(), is_zero);
+  return is_whole && op.getOperand().getType() == op.getType() ? op.getOperand() : Value();
+}
+
+Value simplify(Builder& b, ConcatenateOp op) {
+  const Values pieces = llvm::filter_to_vector(op.getInputs(), std::not_fn(is_empty));
+  if (pieces.size() == 1) return pieces[0];
+  return pieces.size() < op->getNumOperands() ? b.concatenate(pieces, op.getDimension()) : nullptr;
+}
+
+Value simplify(Builder&, DynamicUpdateSliceOp op) {
+  if (is_empty(op.getUpdate())) return op.getOperand();
+  return op.getUpdate().getType() == op.getType() ? op.getUpdate() : Value();
+}
+
+Value simplify(Builder&, SelectOp op) {
+  if (op.getOnTrue() == op.getOnFalse()) return op.getOnTrue();
+  const std::optional<ir::Number> predicate = ir::splat_value(op.getPred());
+  return !predicate ? Value() : *predicate != 0 ? op.getOnTrue() : op.getOnFalse();
+}
+
+Value simplify(Builder& b, ConvertOp op) {
+  if (op.getOperand().getType() == op.getType()) return op.getOperand();
+  const std::optional<ir::Number> value = ir::splat_value(op.getOperand());
+  return value == 1 || is_exactly(op.getOperand(), 0.0) ? b.full_like(op, *value) : nullptr;
+}
+
+Value simplify(Builder& b, PowOp op) {
+  return is_exactly(op.getRhs(), 2) ? b.mul(op.getLhs(), op.getLhs()) : nullptr;
+}
+
+Value simplify(Builder& b, DivOp op) {
+  const std::optional<ir::Number> divisor = ir::splat_value(op.getRhs());
+  if (divisor == 1) return op.getLhs();
+  // The reciprocal of a modest power of two is exact in every float type.
+  int exponent = 0;
+  if (!divisor || !is_float(ir::dtype_of(op)) || std::frexp(std::abs(*divisor), &exponent) != 0.5 ||
+      std::abs(exponent) > 12) {
+    return nullptr;
+  }
+  return b.mul(op.getLhs(), b.full_like(op, 1 / *divisor));
+}
+
+Value without_neutral(Operation* op, ir::Number neutral) {
+  if (is_exactly(op->getOperand(1), neutral)) return op->getOperand(0);
+  return is_exactly(op->getOperand(0), neutral) ? op->getOperand(1) : nullptr;
+}
+
+// y + scatter_add(0, ...) is scatter_add(y, ...). A tied embedding's gradient has this form, and
+// then touches only the rows that were looked up. Like any sum, it may be regrouped.
+Value simplify(Builder& b, AddOp op) {
+  for (int side : {0, 1}) {
+    auto scatter = op->getOperand(side).getDefiningOp<ScatterOp>();
+    if (scatter && scatter->hasOneUse() && scatter->getBlock() == op->getBlock() &&
+        is_exactly(scatter.getInputs()[0], 0.0) &&
+        ir::combiner_of(scatter.getUpdateComputation()) == ir::Combiner::kAdd &&
+        op->getOperand(1 - side).getDefiningOp<DotGeneralOp>()) {
+      return b.scatter(op->getOperand(1 - side), scatter.getScatterIndices(),
+                       scatter.getUpdates()[0], scatter.getScatterDimensionNumbers(),
+                       ir::Combiner::kAdd);
+    }
+  }
+  return without_neutral(op, -0.0);
+}
+
+// f(broadcast(x)) is broadcast(f(x)): nothing is computed along a dimension that it does not depend
+// on. This takes a loop's invariant work out of its inner dimensions.
+Value compute_before_broadcast(Builder& b, Operation* op) {
+  const Value result = op->getResult(0);
+  Dims needed;
+  for (Value operand : op->getOperands()) {
+    if (auto broadcast = operand.getDefiningOp<BroadcastInDimOp>()) {
+      llvm::append_range(needed, broadcast.getBroadcastDimensions());
+    } else if (!splat_of(operand)) {
+      return nullptr;
+    }
+  }
+  llvm::sort(needed);
+  needed.erase(llvm::unique(needed), needed.end());
+  const Dims shape = ir::pick(shape_of(result), needed);
+  if (product(shape) == element_count(result)) return nullptr;
+
+  const auto narrow = [&](Value operand) {
+    auto broadcast = operand.getDefiningOp<BroadcastInDimOp>();
+    if (!broadcast)
+      return b.constant(splat_of(operand).resizeSplat(ir::type_of(operand).clone(shape)));
+    const Dims dims = llvm::map_to_vector(
+        broadcast.getBroadcastDimensions(),
+        [&](int64_t d) -> int64_t { return llvm::find(needed, d) - needed.begin(); });
+    return b.broadcast_in_dim(broadcast.getOperand(), shape, dims);
+  };
+  Operation* small = b.OpBuilder::create(op->getLoc(), op->getName().getIdentifier(),
+                                         llvm::map_to_vector(op->getOperands(), narrow),
+                                         ir::type_of(result).clone(shape), op->getAttrs());
+  return b.broadcast_in_dim(small->getResult(0), shape_of(result), needed);
+}
+
+Value simplify_one_result(Builder& b, Operation* op) {
+  const Value result = op->getResult(0), first = op->getOperand(0);
+  if (const mlir::SplatElementsAttr splat = splat_of(first); splat && is_view(op)) {
+    return b.constant(mlir::DenseElementsAttr(splat).resizeSplat(ir::type_of(result)));
+  }
+  const Value simpler =
+      llvm::TypeSwitch<Operation*, Value>(op)
+          .Case<AddOp, BroadcastInDimOp, ConcatenateOp, ConvertOp, DivOp, DynamicUpdateSliceOp,
+                PadOp, PowOp, ReshapeOp, SelectOp, TransposeOp>(
+              [&](auto known) { return simplify(b, known); })
+          .Case([&](MulOp) { return without_neutral(op, 1); })
+          .Case([&](SubtractOp) { return is_exactly(op->getOperand(1), 0.0) ? first : nullptr; })
+          .Case<SliceOp, DynamicSliceOp, BitcastConvertOp, ir::StopGradientOp, ir::CopyOp>(
+              [&](auto) { return first.getType() == result.getType() ? first : nullptr; })
+          .Case<DotGeneralOp, GatherOp>(
+              [&](auto) { return is_empty(first) ? b.zeros_like(result) : nullptr; })
+          .Default(Value());
+  return simpler || !is_elementwise(op) ? simpler : compute_before_broadcast(b, op);
+}
+
+// Nothing, if no rule applies.
+Values simplify_any(Builder& b, Operation* op) {
+  if (isa<ConstantOp>(op) || op->getNumResults() == 0) return {};
+  if (llvm::all_of(op->getResults(), is_empty) && mlir::isMemoryEffectFree(op)) {
+    return llvm::map_to_vector(op->getResults(),
+                               [&](Value result) { return b.zeros_like(result); });
+  }
+  if (auto reduce = dyn_cast<ReduceOp>(op); reduce && is_empty(op->getOperand(0))) {
+    return llvm::map_to_vector(reduce.getInitValues(), [&](Value init) {
+      return b.broadcast(init, shape_of(op->getResult(0)));
+    });
+  }
+  // Over dimensions of size one, a reduction only brings in its initial value.
+  if (auto reduce = dyn_cast<ReduceOp>(op);
+      reduce && element_count(op->getOperand(0)) == element_count(op->getResult(0))) {
+    if (const std::optional<ir::Combiner> combiner = ir::combiner_of(reduce.getBody())) {
+      const DimsRef shape = shape_of(op->getResult(0));
+      return {b.combine(*combiner, b.broadcast(op->getOperand(1), shape),
+                        b.reshape(op->getOperand(0), shape))};
+    }
+  }
+  if (auto scatter = dyn_cast<ScatterOp>(op); scatter && is_empty(scatter.getUpdates()[0])) {
+    return scatter.getInputs();
+  }
+  if (auto choice = dyn_cast<CaseOp>(op)) {
+    const std::optional<ir::Number> index = ir::splat_value(choice.getIndex());
+    const int64_t last = op->getNumRegions() - 1;
+    if (!index && last > 0) return {};
+    return b.inline_region(op->getRegion(index >= 0 && index < last ? int64_t(*index) : last), {});
+  }
+  if (op->getNumResults() != 1 || op->getNumOperands() == 0) return {};
+  const Value simpler = simplify_one_result(b, op);
+  return simpler ? Values{simpler} : Values{};
+}
+
+struct Simplify : mlir::RewritePattern {
+  explicit Simplify(mlir::MLIRContext* context) : RewritePattern(MatchAnyOpTypeTag(), 1, context) {}
+
+  mlir::LogicalResult matchAndRewrite(Operation* op,
+                                      mlir::PatternRewriter& rewriter) const override {
+    Builder b(op);
+    b.setListener(rewriter.getListener());
+    const Values simpler = simplify_any(b, op);
+    if (simpler.empty()) return mlir::failure();
+    rewriter.replaceOp(op, simpler);
+    return mlir::success();
+  }
+};
+
+}  // namespace
+
+mlir::LogicalResult simplify_ops(mlir::ModuleOp module, const Options&) {
+  mlir::RewritePatternSet patterns(module.getContext());
+  patterns.add<Simplify>(module.getContext());
+  const auto config = mlir::GreedyRewriteConfig()
+                          .setUseTopDownTraversal()
+                          .enableFolding(false)
+                          .enableConstantCSE(false)
+                          .setRegionSimplificationLevel(mlir::GreedySimplifyRegionLevel::Disabled);
+  // Stopping short of a fixed point leaves a slower program, but a right one.
+  (void)mlir::applyPatternsGreedily(module, std::move(patterns), config);
+  mlir::IRRewriter rewriter(module.getContext());
+  mlir::DominanceInfo dominance;
+  mlir::eliminateCommonSubExpressions(rewriter, dominance, module);
+  return mlir::success();
+}
+
+}  // namespace weft
