@@ -122,5 +122,20 @@ TEST_P(Loops, CheckNansNamesTheOpTheLineAndTheIteration) {
                                          HasSubstr("iteration 3"))));
 }
 
+TEST(Lanes, DoNotEachCopyALargeCarryThatTheyShare) {
+  const Function function = [](Tensors x) {
+    return fori_loop(
+        0, 3,
+        [](Tensor i, Tensors state) {
+          return Tensors{sin(state[0]), dynamic_update_slice(state[1], ones({1}), {i})};
+        },
+        x);
+  };
+  for (const char* runtime : {"compiled", "gpu-sim"}) {
+    const Tensors inputs = {sample({4099}), sample({8192})};
+    EXPECT_LT(expect_agreement(function, inputs, {.runtime = runtime}).temp_bytes, 1 << 20);
+  }
+}
+
 }  // namespace
 }  // namespace weft

@@ -81,13 +81,23 @@ int64_t group_size(WhileOp loop, const Lanes& lanes, const Target& target) {
   // Lanes that take the same steps gain only threads, which large kernels have anyway. Every group
   // repeats what the lanes have in common.
   const int64_t groups = lanes.count / size;
-  const bool has_small_kernels = found.lane_work < 4 * kParallelWork;
-  const bool outweighs_a_loop = found.lane_work >= 64 * groups;
-  const bool repeats_little = 4 * found.common_work * groups <= found.lane_work;
+  const bool has_small_kernels = found.lane_work < 4 * kParallelWork;  // Too few tasks to balance.
+  const bool outweighs_a_loop = found.lane_work >= 64 * groups;  // A trip costs some instructions.
+  const bool repeats_little = 4 * found.common_work * groups <= found.lane_work;  // A quarter more.
   const bool fills_a_register_tile = !found.has_matmul || size >= 4;
   const bool pays = groups >= 2 && has_small_kernels && outweighs_a_loop && repeats_little &&
                     fills_a_register_tile;
   return pays ? size : lanes.count;
+}
+
+// Every group has its own copy of the carries that have no lanes. A few numbers, such as a counter,
+// cost nothing. More may not outgrow the lanes' own carries, or memory would grow as a square.
+bool repeats_large_carries(WhileOp loop, const Lanes& lanes, int64_t size) {
+  constexpr int64_t kFreeBytes = 256;
+  int64_t common = 0, own = 0;
+  for (Value carry : loop->getResults())
+    (lanes.dims.at(carry) == kAllLanes ? common : own) += byte_size(carry);
+  return common > std::max(kFreeBytes, std::max(own, kCoreCacheBytes) / (lanes.count / size));
 }
 
 class Splitter {
@@ -191,8 +201,11 @@ mlir::LogicalResult split_lanes(mlir::ModuleOp module, const Options& options,
     WhileOp loop = pending.pop_back_val();
     const std::optional<Lanes> lanes = find_lanes(loop);
     const int64_t size = lanes ? group_size(loop, *lanes, target) : 0;
-    lanes&& size < lanes->count ? Splitter(loop, *lanes, size).run(symbols)
-                                : add_outermost_loops(loop);
+    if (lanes && size < lanes->count && !repeats_large_carries(loop, *lanes, size)) {
+      Splitter(loop, *lanes, size).run(symbols);
+    } else {
+      add_outermost_loops(loop);
+    }
   }
   return mlir::success();
 }
