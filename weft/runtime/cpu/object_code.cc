@@ -50,7 +50,9 @@ struct ElfObject {
     const std::string_view rest = names.substr(std::min<size_t>(symbol.st_name, names.size()));
     return std::string(rest.substr(0, rest.find('\0')));
   }
-  bool is_loaded(size_t section) const { return section < offsets.size() && offsets[section] >= 0; }
+  bool is_loaded(size_t section) const {
+    return section != SHN_UNDEF && section < offsets.size() && offsets[section] >= 0;
+  }
 };
 
 absl::StatusOr<ElfObject> parse(std::string_view bytes) {
@@ -70,6 +72,13 @@ absl::StatusOr<ElfObject> parse(std::string_view bytes) {
     if (section.sh_link >= object.sections.size()) return damaged();
     object.symbols = records_in<Elf64_Sym>(object.contents(section));
     object.names = object.contents(object.sections[section.sh_link]);
+  }
+  for (const Elf64_Sym& symbol : object.symbols) {
+    const bool has_section =
+        symbol.st_shndx != SHN_UNDEF && symbol.st_shndx < object.sections.size();
+    if (has_section &&
+        !fits(symbol.st_value, symbol.st_size, object.sections[symbol.st_shndx].sh_size))
+      return damaged();
   }
   return object;
 }
@@ -185,7 +194,10 @@ class Linker {
             return invalid("the object code has a relocation of the unsupported type ", type);
         }
         std::byte* place = image() + object.offsets[section.sh_info] + relocation.r_offset;
-        const int32_t distance = static_cast<std::byte*>(target) - place + relocation.r_addend;
+        int32_t distance = 0;
+        if (__builtin_add_overflow(static_cast<std::byte*>(target) - place, relocation.r_addend,
+                                   &distance))
+          return damaged();
         std::memcpy(place, &distance, sizeof distance);
       }
     }
