@@ -21,6 +21,17 @@ Value load_predicate(CodeBuilder& b, Value pointer) {
   return b.compare(b.load(pointer, b.integer_type(8)), Relation::ne, 0);
 }
 
+// runtime/cpu/thunk.h says where it is.
+Value interrupt_flag(CodeBuilder& b, Value scratch) { return load_slot(b, scratch, -1); }
+
+// With the test in a branch of its own, before the loop's, it costs one instruction.
+Value unless_interrupted(CodeBuilder& b, Value flag, llvm::function_ref<Value()> condition) {
+  const Value is_clear = b.compare(b.load_volatile(flag, b.integer_type(8)), Relation::eq, 0);
+  return b.if_else(
+      is_clear, is_clear.getType(), [&] { return Values{condition()}; },
+      [&] { return Values{is_clear}; })[0];
+}
+
 // Emits loops and conditionals, and calls serial kernels directly. Every other step goes back to
 // the runtime, by its number. Each function here gives an i1 that says whether the call goes on.
 class EntryEmitter {
@@ -78,9 +89,13 @@ class EntryEmitter {
                          truth().getType(),
                          [&](size_t branch) { return Values{emit(step.bodies[branch], true)}; })[0];
     }
+    const Value flag = interrupt_flag(b_, scratch_);
     // The carries are whether the loop goes on, and whether the call does.
     return b_.while_loop(
-        {truth(), truth()}, [&](ValueRange now) { return b_.bit_and(now[0], now[1]); },
+        {truth(), truth()},
+        [&](ValueRange now) {
+          return unless_interrupted(b_, flag, [&] { return b_.bit_and(now[0], now[1]); });
+        },
         [&](ValueRange) -> Values {
           const Value tested = emit(step.bodies[0], true);
           const Value holds = b_.bit_and(tested, load_predicate(b_, selector));
@@ -134,7 +149,10 @@ void define_kernel_for_llvm(CodeBuilder& b, llvm::StringRef name, llvm::ArrayRef
 class InlinedCode::Emitter final : FlowEmitter {
  public:
   Emitter(CodeBuilder& b, const InlinedCode& code, const KernelArguments& arguments)
-      : FlowEmitter(b), code_(code), arguments_(arguments) {}
+      : FlowEmitter(b),
+        code_(code),
+        arguments_(arguments),
+        flag_(interrupt_flag(b, arguments.scratch)) {}
 
   void emit_loop() {
     run(arguments_.buffers, code_.root_->getResults(), [&] { emit(code_.root_); });
@@ -194,8 +212,13 @@ class InlinedCode::Emitter final : FlowEmitter {
     return b_.load(pointer_of(tensor), b_.integer_type(bits));
   }
 
+  Value goes_on(llvm::function_ref<Value()> condition) override {
+    return unless_interrupted(b_, flag_, condition);
+  }
+
   const InlinedCode& code_;
   const KernelArguments& arguments_;
+  const Value flag_;
   llvm::DenseMap<int, Value> pointers_;
 };
 
@@ -228,7 +251,8 @@ InlinedCode InlinedCode::of_lanes(ir::LanesOp lanes, const BufferPlan& buffers,
 
 void InlinedCode::emit(CodeBuilder& b, const KernelArguments& arguments) const {
   Emitter emitter(b, *this, arguments);
-  lanes_ ? emitter.emit_lanes() : emitter.emit_loop();
+  if (lanes_) return emitter.emit_lanes();
+  emitter.emit_loop();
 }
 
 void define_entry(CodeBuilder& b, llvm::StringRef name, llvm::ArrayRef<Step> steps) {

@@ -54,6 +54,15 @@ absl::StatusOr<std::shared_ptr<Executable>> compile_on(const Backend& backend,
       [&](const Options&) { return std::static_pointer_cast<LocalExecutable>(executable); });
 }
 
+// An executable keeps its constants, and the arena of its last call.
+int64_t bytes_of(const Executable& executable) {
+  int64_t bytes = executable.stats().temp_bytes;
+  if (const Program* program = program_of(executable)) {
+    for (const Array& constant : program->constants) bytes += constant.type().byte_size();
+  }
+  return bytes;
+}
+
 absl::StatusOr<std::shared_ptr<Executable>> recompile(const std::string& text,
                                                       const Options& options) {
   Source source(text, "the program's IR");
@@ -134,15 +143,14 @@ absl::StatusOr<Compiler::Result> Compiler::find_or_compile(Source& source, const
 
 void Compiler::remember(Source& source, const Options& options,
                         std::shared_ptr<Executable> executable) {
-  // An executable keeps its code, and the arena of its last call.
   constexpr size_t kMaxEntries = 256;
-  constexpr int64_t kMaxTempBytes = int64_t{1} << 30;
+  if (bytes_of(*executable) > max_bytes_) return;
   const std::lock_guard lock(mutex_);
-  temp_bytes_ += executable->stats().temp_bytes;
+  bytes_ += bytes_of(*executable);
   recent_.push_front(
       {source.digest(/*with_locations=*/false, options), options, std::move(executable)});
-  while (recent_.size() > kMaxEntries || (recent_.size() > 1 && temp_bytes_ > kMaxTempBytes)) {
-    temp_bytes_ -= recent_.back().executable->stats().temp_bytes;
+  while (recent_.size() > kMaxEntries || bytes_ > max_bytes_) {
+    bytes_ -= bytes_of(*recent_.back().executable);
     recent_.pop_back();
   }
 }

@@ -50,6 +50,8 @@ class Compiler {
   // Writing an entry durably takes a few milliseconds.
   static constexpr auto kLeastTimeToStore = std::chrono::milliseconds(100);
 
+  // The programs in its cache may hold this much in constants and temporaries.
+  explicit Compiler(int64_t max_bytes = int64_t{1} << 30) : max_bytes_(max_bytes) {}
   static Compiler& of_process();
 
   // From the cache in memory, or else from the one on disk. Null on a miss.
@@ -66,9 +68,10 @@ class Compiler {
 
   void remember(Source& source, const Options& options, std::shared_ptr<Executable> executable);
 
+  const int64_t max_bytes_;
   Mutex mutex_;
   std::list<Recent> recent_;  // The last used is first.
-  int64_t temp_bytes_ = 0;    // Of them all.
+  int64_t bytes_ = 0;         // Of them all.
 };
 
 // Takes @main of a verified module through the pipeline and the chosen back end, past the caches,

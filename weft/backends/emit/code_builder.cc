@@ -350,6 +350,10 @@ Value CodeBuilder::advance(Value pointer, Type element, Arg count) {
                                 offset);
 }
 
+Value CodeBuilder::load_volatile(Value pointer, Type element) {
+  return create<llvm_ir::LoadOp>(element, pointer, alignment_of(element), /*isVolatile=*/true);
+}
+
 Value CodeBuilder::load(Value pointer, Type element, int64_t width, Value mask, int alignment) {
   const Type type = widened(element, width);
   if (!mask) return create<llvm_ir::LoadOp>(type, pointer, alignment_of(element, alignment));

@@ -129,6 +129,8 @@ class CodeBuilder {
   // `pointer` moved by a count of elements; a vector of counts gives a vector of pointers.
   Value advance(Value pointer, Type element, Arg count);
   // Lanes that are off in `mask` touch no memory. An alignment of zero is that of an element.
+  // Of something that another thread may change.
+  Value load_volatile(Value pointer, Type element);
   Value load(Value pointer, Type element, int64_t width = 1, Value mask = {}, int alignment = 0);
   Value gather(Value pointers, Type element, Value mask = {});
   void store(Value value, Value pointer, int alignment = 0);

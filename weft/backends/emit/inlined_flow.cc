@@ -51,12 +51,12 @@ void FlowEmitter::emit(Operation* op) {
   } else if (auto copy = dyn_cast<ir::CopyOp>(op)) {
     emit_copy(copy, copy.getOperand());
   } else if (auto loop = dyn_cast<stablehlo::WhileOp>(op)) {
+    const auto condition = [&] {
+      emit(loop.getCond());
+      return b_.compare(load_selector(ir::returned_by(loop.getCond())[0], 8), Relation::ne, 0);
+    };
     b_.while_loop(
-        {},
-        [&](mlir::ValueRange) {
-          emit(loop.getCond());
-          return b_.compare(load_selector(ir::returned_by(loop.getCond())[0], 8), Relation::ne, 0);
-        },
+        {}, [&](mlir::ValueRange) { return goes_on(condition); },
         [&](mlir::ValueRange) { return emit(loop.getBody()); });
   } else if (auto choice = dyn_cast<stablehlo::CaseOp>(op)) {
     emit_switch(b_, load_selector(choice.getIndex(), 32), op->getNumRegions(), {},

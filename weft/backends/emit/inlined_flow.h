@@ -48,6 +48,8 @@ class FlowEmitter {
   virtual void emit_copy(mlir::Value to, mlir::Value from) = 0;
   // A predicate or a branch's index, as an integer.
   virtual mlir::Value load_selector(mlir::Value tensor, int bits) = 0;
+  // Whether a loop goes on, given its condition.
+  virtual mlir::Value goes_on(llvm::function_ref<mlir::Value()> condition) { return condition(); }
 
   CodeBuilder& b_;
 };

@@ -33,7 +33,7 @@ namespace {
 // The emitters have already vectorised, unrolled and hoisted. What is left for LLVM is to tidy up,
 // and to put small buffers in registers.
 constexpr char kLlvmPasses[] =
-    "function(sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,"
+    "function(sroa,simplifycfg,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,"
     "loop-mssa(loop-rotate,licm),simplifycfg,sroa,early-cse<memssa>,adce)";
 
 template <typename Printable>
@@ -70,9 +70,12 @@ absl::StatusOr<std::unique_ptr<llvm::TargetMachine>> create_machine(const Machin
                                                                     bool is_quick) {
   static std::once_flag once;
   std::call_once(once, [] {
-    llvm::InitializeNativeTarget(), llvm::InitializeNativeTargetAsmPrinter();
-    LLVMInitializeNVPTXTargetInfo(), LLVMInitializeNVPTXTarget();
-    LLVMInitializeNVPTXTargetMC(), LLVMInitializeNVPTXAsmPrinter();
+    llvm::InitializeNativeTarget();
+    llvm::InitializeNativeTargetAsmPrinter();
+    LLVMInitializeNVPTXTargetInfo();
+    LLVMInitializeNVPTXTarget();
+    LLVMInitializeNVPTXTargetMC();
+    LLVMInitializeNVPTXAsmPrinter();
   });
   const llvm::Triple triple(machine.triple);
   std::string error;

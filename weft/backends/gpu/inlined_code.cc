@@ -202,7 +202,8 @@ InlinedCode InlinedCode::of_lanes(ir::LanesOp lanes, const BufferPlan& buffers,
 
 void InlinedCode::emit(CodeBuilder& b, const Thread& thread, Value block_memory) const {
   Emitter emitter(b, *this, thread, block_memory);
-  lanes_ ? emitter.emit_lanes() : emitter.emit_loop();
+  if (lanes_) return emitter.emit_lanes();
+  emitter.emit_loop();
 }
 
 }  // namespace weft::gpu

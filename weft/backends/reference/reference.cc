@@ -14,6 +14,7 @@
 #include "weft/ir/types.h"
 #include "weft/ir/weft/kernel_ops.h"
 #include "weft/ir/weft/transform_ops.h"
+#include "weft/runtime/base/interrupt.h"
 #include "weft/runtime/base/status.h"
 #include "weft/runtime/calls/registry.h"
 #include "weft/runtime/client/client.h"
@@ -99,6 +100,7 @@ absl::Status run_while(const Call& call) {
   const Routine& condition = call.routine(0);
   call.frame.assign(call.step.outputs, call.step.inputs);
   while (true) {
+    WEFT_RETURN_IF_ERROR(InterruptScope::status());
     call.frame.assign(condition.parameters, call.step.outputs);
     WEFT_RETURN_IF_ERROR(condition.run(call.frame));
     if (!load_bits(call.frame[condition.results[0]], 0)) return absl::OkStatus();

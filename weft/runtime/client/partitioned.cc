@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "weft/runtime/base/fork.h"
+#include "weft/runtime/base/interrupt.h"
 #include "weft/runtime/base/status.h"
 #include "weft/runtime/base/thread_pool.h"
 #include "weft/runtime/client/shards.h"
@@ -24,6 +25,7 @@ class PartitionedExecutable final : public Executable {
         communicators_(communicators) {}
 
   const Executable& first() const { return *each_[0]; }
+  const Partition& partition() const { return partition_; }
 
   absl::StatusOr<std::vector<Array>> call(std::span<Array> arguments) const override {
     const profiler::Span dispatch(Activity::dispatch);
@@ -87,7 +89,8 @@ class PartitionedExecutable final : public Executable {
   }
 
   absl::Status launch(std::vector<DeviceCall>& calls) const {
-    const auto launch_one = [](DeviceCall& call) -> absl::Status {
+    const auto launch_one = [&flag = InterruptScope::flag()](DeviceCall& call) -> absl::Status {
+      const InterruptScope as_the_caller(flag);
       WEFT_RETURN_IF_ERROR(call.executable->launch(call.arguments, call.results));
       Device* const device = call.executable->device();
       return device != nullptr ? device->wait() : absl::OkStatus();
@@ -159,6 +162,11 @@ class PartitionedExecutable final : public Executable {
 const Executable& one_share_of(const Executable& executable) {
   const auto* partitioned = dynamic_cast<const PartitionedExecutable*>(&executable);
   return partitioned != nullptr ? partitioned->first() : executable;
+}
+
+Partition partition_of(const Executable& executable) {
+  const auto* partitioned = dynamic_cast<const PartitionedExecutable*>(&executable);
+  return partitioned != nullptr ? partitioned->partition() : Partition();
 }
 
 absl::StatusOr<Signature> whole_signature(Signature shares, const Partition& partition) {

@@ -29,5 +29,6 @@ absl::StatusOr<std::shared_ptr<Executable>> load_partitioned(const Partition& pa
 
 // What the first device runs, if `executable` came from there; otherwise itself.
 const Executable& one_share_of(const Executable& executable);
+Partition partition_of(const Executable& executable);
 
 }  // namespace weft

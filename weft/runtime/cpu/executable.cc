@@ -5,12 +5,13 @@
 
 #include "weft/runtime/base/cpu_features.h"
 #include "weft/runtime/base/float_mode.h"
-#include "weft/runtime/base/fork.h"
+#include "weft/runtime/base/interrupt.h"
 #include "weft/runtime/base/memory.h"
 #include "weft/runtime/base/status.h"
 #include "weft/runtime/calls/onednn.h"
 #include "weft/runtime/cpu/imports.h"
 #include "weft/runtime/cpu/thunk.h"
+#include "weft/runtime/cpu/workspaces.h"
 #include "weft/runtime/profiler/profiler.h"
 
 namespace weft {
@@ -18,14 +19,6 @@ namespace {
 
 using EntryFunction = int32_t(void* const* slots, Call* call, std::byte* scratch);
 using Space = Buffer::Space;
-
-// The memory of one call. It is kept for the next, whose slots then lack only the arguments and the
-// results.
-struct Workspace {
-  std::vector<std::shared_ptr<std::byte>> memory;
-  std::byte* scratch = nullptr;
-  std::vector<void*> slots;
-};
 
 void* address_of(const Array& array) { return array.data(); }
 void* address_of(void* address) { return address; }
@@ -83,13 +76,23 @@ class CpuExecutable final : public LoadedProgram, public HostCallable {
     for (const auto& [slot, i] : argument_slots_) workspace.slots[slot] = address_of(arguments[i]);
     for (const auto& [slot, i] : result_slots_) workspace.slots[slot] = address_of(results[i]);
     absl::Status status = execute(workspace);
-    const std::lock_guard lock(mutex_);
-    idle_.push_back(std::move(workspace));
+    idle_.put(std::move(workspace));
     return status;
   }
 
-  absl::Status execute(const Workspace& workspace) const {
-    Call call{workspace.slots.data(), workspace.scratch, program_.scratch_bytes, &pool_,
+  int64_t scratch_stride() const {
+    return kAlignment + round_up(program_.scratch_bytes, kAlignment);
+  }
+
+  int64_t workspace_bytes() const { return program_.arena_bytes + scratch_stride() * pool_.size(); }
+
+  absl::Status execute(Workspace& workspace) const {
+    if (const auto* flag = &InterruptScope::flag();
+        std::exchange(workspace.interrupt_flag, flag) != flag) {
+      for (int thread = 0; thread < pool_.size(); ++thread)
+        interrupt_flag_of(workspace.scratch + thread * scratch_stride()) = flag;
+    }
+    Call call{workspace.slots.data(), workspace.scratch, scratch_stride(), &pool_,
               thunks_.by_step.data()};
     if (communicates_) {
       WEFT_ASSIGN_OR_RETURN(call.communicator, communicators_.current(options_));
@@ -101,6 +104,7 @@ class CpuExecutable final : public LoadedProgram, public HostCallable {
     } else {
       thunks_.root->execute(call);
     }
+    if (call.is_interrupted()) call.status = InterruptScope::status();
     return communicates_ ? call.communicator->finish(call.status) : std::move(call.status);
   }
 
@@ -118,17 +122,16 @@ class CpuExecutable final : public LoadedProgram, public HostCallable {
   }
 
   absl::StatusOr<Workspace> take_workspace() const {
-    if (const std::lock_guard lock(mutex_); !idle_.empty()) {
-      Workspace workspace = std::move(idle_.back());
-      idle_.pop_back();
-      return workspace;
+    if (std::optional<Workspace> idle = idle_.take()) return *std::move(idle);
+    absl::StatusOr<std::shared_ptr<std::byte>> memory = allocate_memory(workspace_bytes());
+    if (!memory.ok()) {
+      IdleWorkspaces::free_large();
+      memory = allocate_memory(workspace_bytes());
     }
     Workspace workspace;
-    WEFT_ASSIGN_OR_RETURN(
-        workspace.memory.emplace_back(),
-        allocate_memory(program_.arena_bytes + program_.scratch_bytes * pool_.size()));
+    WEFT_ASSIGN_OR_RETURN(workspace.memory.emplace_back(), std::move(memory));
     std::byte* arena = workspace.memory.back().get();
-    workspace.scratch = arena + program_.arena_bytes;
+    workspace.scratch = arena + program_.arena_bytes + kAlignment;
     for (int id : program_.slots) {
       const Buffer& buffer = program_.buffers[id];
       workspace.slots.push_back(buffer.space == Space::arena ? arena + buffer.position
@@ -155,8 +158,8 @@ class CpuExecutable final : public LoadedProgram, public HostCallable {
       }
     }
     WEFT_ASSIGN_OR_RETURN(workspace.memory.emplace_back(),
-                          allocate_guarded_memory(program_.scratch_bytes * pool_.size()));
-    workspace.scratch = workspace.memory.back().get();
+                          allocate_guarded_memory(scratch_stride() * pool_.size()));
+    workspace.scratch = workspace.memory.back().get() + kAlignment;
     for (int id : program_.slots) workspace.slots.push_back(workspace.memory[id].get());
     WEFT_RETURN_IF_ERROR(execute(workspace));
 
@@ -189,8 +192,7 @@ class CpuExecutable final : public LoadedProgram, public HostCallable {
   mutable ThunkTree timed_thunks_;
   mutable std::shared_ptr<const profiler::Subject> subject_;
 
-  mutable Mutex mutex_;
-  mutable std::vector<Workspace> idle_;
+  mutable IdleWorkspaces idle_{workspace_bytes()};
 };
 
 }  // namespace

@@ -79,7 +79,7 @@ class WhileThunk final : public Thunk {
         body_(std::move(bodies[1])) {}
 
   bool execute(Call& call) const override {
-    while (condition_->execute(call)) {
+    while (!call.is_interrupted() && condition_->execute(call)) {
       if (!*static_cast<const bool*>(call.slots[predicate_slot_])) return true;
       if (!body_->execute(call)) break;
     }
@@ -113,6 +113,7 @@ class CallThunk final : public Thunk {
       : handler_(std::move(handler)), first_slot_(first_slot) {}
 
   bool execute(Call& call) const override {
+    if (call.is_interrupted()) return false;
     call.status = handler_.run({call.slots + first_slot_});
     return call.status.ok();
   }
@@ -127,6 +128,7 @@ class CollectiveThunk final : public Thunk {
   explicit CollectiveThunk(const Step& step) : step_(step) {}
 
   bool execute(Call& call) const override {
+    if (call.is_interrupted()) return false;
     void* const* slots = call.slots + step_.first_slot;
     const auto* what = step_.as<Step::Communicate>();
     call.status = what != nullptr ? call.communicator->start({what->collective, what->types, slots,

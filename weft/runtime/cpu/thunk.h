@@ -21,8 +21,18 @@ struct StepTimes;
 // Runs the tasks in [begin, end). `scratch` is this thread's alone.
 using KernelFunction = void(void* const* slots, int64_t begin, int64_t end, std::byte* scratch);
 
+// Just before each thread's scratch memory lies the address of the call's interrupt flag.
+inline const std::atomic<bool>*& interrupt_flag_of(std::byte* scratch) {
+  return reinterpret_cast<const std::atomic<bool>**>(scratch)[-1];
+}
+
 // The state of one call of a program.
 struct Call {
+  // An interrupted loop leaves wrong values, which no effect may see.
+  bool is_interrupted() const {
+    return interrupt_flag_of(scratch)->load(std::memory_order_relaxed);
+  }
+
   void* const* slots;
   std::byte* scratch;
   int64_t scratch_bytes;  // From one thread's to the next one's.

@@ -96,7 +96,7 @@ absl::Status Communicator::execute(const CollectiveCall& operation) {
 bool Communicator::start_worker() {
   absl::StatusOr<Thread> worker = Thread::start([this] { serve(); });
   if (worker.ok()) worker_.emplace(*std::move(worker));
-  return worker.ok();
+  return worker_.has_value();
 }
 
 void Communicator::serve() {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "weft/runtime/base/interrupt.h"
 #include "weft/runtime/base/status.h"
 
 namespace weft::gpu {
@@ -104,6 +105,7 @@ class Runner {
     const bool runs_condition =
         trips < 0 || std::ranges::any_of(loop.bodies[0], &Command::has_effects);
     for (int64_t trip = 0;; ++trip) {
+      WEFT_RETURN_IF_ERROR(InterruptScope::status());
       if (runs_condition) WEFT_RETURN_IF_ERROR(run(loop.bodies[0]));
       if (trip == trips) return absl::OkStatus();
       if (trips < 0) {
