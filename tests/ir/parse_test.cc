@@ -92,12 +92,13 @@ TEST(Parse, RefusesAllThatItLacksInOneMessage) {
   // stablehlo.rng %a
   return
 })"),
-      "weft does not support the type complex<f32> at p.mlir:1, p.mlir:7; a dynamic shape at "
-      "p.mlir:1; sdy.sharding_group at p.mlir:2; stablehlo.fft at p.mlir:3; the type f8E5M2 at "
-      "p.mlir:3; stablehlo.triangular_solve at p.mlir:4; the type !quant.uniform<i8:f32, 0.5> at "
-      "p.mlir:4; the custom call @lapack_sgetrf at p.mlir:5; a sharding in the form that JAX "
-      "writes without Shardy (mhlo.sharding) at p.mlir:5; stablehlo.cholesky at model.py:12; "
-      "chlo.conj at p.mlir:7");
+      "weft does not support the type complex<f32> at p.mlir:1, in chlo.conj at p.mlir:7; a "
+      "dynamic "
+      "shape at p.mlir:1; sdy.sharding_group at p.mlir:2; stablehlo.fft at p.mlir:3; the type "
+      "f8E5M2 in stablehlo.fft at p.mlir:3; stablehlo.triangular_solve at p.mlir:4; the type "
+      "!quant.uniform<i8:f32, 0.5> in stablehlo.triangular_solve at p.mlir:4; the custom call "
+      "@lapack_sgetrf at p.mlir:5; a sharding in the form that JAX writes without Shardy "
+      "(mhlo.sharding) at p.mlir:5; stablehlo.cholesky at model.py:12; chlo.conj at p.mlir:7");
   EXPECT_THAT(outcome(in_main("%0 = sdy.reshard %v <@mesh, [{}]> : V")),
               AllOf(StartsWith("p.mlir:2"), HasSubstr("'sdy.reshard' is not one that weft")));
   EXPECT_THAT(outcome(in_main("%0 = stablehlo.constant dense_resource<__elided__> : V")),

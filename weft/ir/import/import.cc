@@ -140,6 +140,20 @@ Rewritten import_op(Builder& b, CustomCallOp op) {
   return results;
 }
 
+// A program that JAX serialises has CHLO's ops as composites. Inlined, top_k would be a full sort.
+bool is_chlo_op(Operation* op) {
+  auto composite = dyn_cast<CompositeOp>(op);
+  const mlir::StringAttr name = composite ? composite.getNameAttr() : nullptr;
+  return name && name.getValue().starts_with("chlo.") && name != chlo::ScanOp::getOperationName() &&
+         mlir::RegisteredOperationName::lookup(name, op->getContext());
+}
+
+Rewritten import_op(Builder& b, CompositeOp op) {
+  mlir::OperationState state(op.getLoc(), op.getName(), op.getInputs(), op.getResultTypes());
+  if (op.getCompositeAttributes()) state.addAttributes(op.getCompositeAttributesAttr().getValue());
+  return Values(b.OpBuilder::create(state)->getResults());
+}
+
 Rewritten import_token(Builder& b, Operation* op) { return Values{b.zeros_like(op->getResult(0))}; }
 
 // If the scan is a cumulative sum, product or the like: which.
@@ -216,14 +230,15 @@ mlir::LogicalResult import_ops(mlir::ModuleOp module) {
   if (failed(list_replica_groups(module))) return mlir::failure();
   llvm::SmallVector<Operation*> ops;  // Inner ones first, since a rule may copy a region.
   module.walk([&](Operation* op) {
-    if (isa<AfterAllOp, CollectiveReduceOp, CreateTokenOp, CustomCallOp, chlo::ScanOp>(op))
+    if (isa<AfterAllOp, CollectiveReduceOp, CreateTokenOp, CustomCallOp, chlo::ScanOp>(op) ||
+        is_chlo_op(op))
       ops.push_back(op);
   });
   if (!ops.empty() && failed(mlir::verify(module))) return mlir::failure();
   for (Operation* op : ops) {
     Builder b(op);
     const Rewritten values = llvm::TypeSwitch<Operation*, Rewritten>(op)
-                                 .Case<CustomCallOp, chlo::ScanOp, CollectiveReduceOp>(
+                                 .Case<CollectiveReduceOp, CompositeOp, CustomCallOp, chlo::ScanOp>(
                                      [&](auto known) { return import_op(b, known); })
                                  .Default([&](Operation*) { return import_token(b, op); });
     if (failed(values)) return mlir::failure();

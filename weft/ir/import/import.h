@@ -13,9 +13,9 @@ namespace weft::ir {
 // Whether import_ops rewrites the custom calls of this target.
 bool is_builtin_call(llvm::StringRef target);
 
-// Rewrites those calls, the layouts of others, tokens, chlo.scan, collective_reduce, and replica
-// groups that name a mesh's axes. Takes a module that is parsed but not verified, and leaves one.
-// Fails after emitting a diagnostic.
+// Rewrites those calls, the layouts of others, tokens, CHLO's composites, chlo.scan,
+// collective_reduce, and replica groups that name a mesh's axes. Takes a module that is parsed but
+// not verified, and leaves one. Fails after emitting a diagnostic.
 mlir::LogicalResult import_ops(mlir::ModuleOp module);
 
 // If JAX made arguments of arrays that the function closes over: how to export their values, to be

@@ -5,6 +5,8 @@
 #include "llvm/Support/FormatVariadic.h"
 
 #include "weft/ir/import/import.h"
+#include "weft/ir/import/nesting.h"
+#include "weft/ir/import/parse.h"
 #include "weft/ir/location.h"
 #include "weft/ir/stablehlo/custom_call_ops.h"
 #include "weft/ir/types.h"
@@ -51,24 +53,44 @@ void check_op(mlir::Operation* op, Refuse refuse) {
   }
 }
 
+// JAX traces the functions of its own library once, with no line of the user's. Their calls have
+// one.
+std::string source_of(mlir::Operation* op, const llvm::StringMap<mlir::Operation*>& calls) {
+  for (int depth = 0; op != nullptr && depth < kMaxNesting; ++depth) {
+    if (std::string source = origin_of(op->getLoc()).source(); !source.empty()) return source;
+    auto function = dyn_cast<mlir::func::FuncOp>(op);
+    op = function && function.getSymNameAttr() ? calls.lookup(function.getName())
+                                               : op->getParentOp();
+  }
+  return "";
+}
+
 }  // namespace
 
 absl::Status refuse_unsupported(mlir::ModuleOp module) {
-  constexpr size_t kPlacesShown = 4;
+  constexpr size_t kPlacesShown = 3;
+  llvm::StringMap<mlir::Operation*> calls;  // The first of each function.
+  module.walk([&](mlir::Operation* op) {
+    if (const mlir::FlatSymbolRefAttr callee = callee_of(op))
+      calls.try_emplace(callee.getValue(), op);
+  });
   llvm::MapVector<std::string, std::vector<std::string>, std::map<std::string, unsigned>> refused;
   module.walk<mlir::WalkOrder::PreOrder>([&](mlir::Operation* op) {
     check_op(op, [&](const std::string& what) {
       std::vector<std::string>& places = refused[what];
-      const std::string place = origin_of(op->getLoc()).source();
+      const std::string source = source_of(op, calls);
+      const std::string name = op->getName().getStringRef().str();
+      const bool names_op = what.starts_with("the type") && !name.starts_with("func.");
+      const std::string place =
+          absl::StrCat(names_op ? " in " + name : "", source.empty() ? "" : " at ", source);
       if (place.empty() || places.size() > kPlacesShown || llvm::is_contained(places, place))
         return;
-      places.push_back(places.size() < kPlacesShown ? place : "and elsewhere");
+      places.push_back(places.size() < kPlacesShown ? place : " and elsewhere");
     });
   });
   if (refused.empty()) return absl::OkStatus();
   const auto describe = [](std::string* out, const auto& item) {
-    absl::StrAppend(out, item.first, item.second.empty() ? "" : " at ",
-                    absl::StrJoin(item.second, ", "));
+    absl::StrAppend(out, item.first, absl::StrJoin(item.second, ","));
   };
   return invalid("weft does not support ", absl::StrJoin(refused, "; ", describe));
 }

@@ -207,7 +207,10 @@ Attribute MeshAttr::parse(AsmParser& parser, mlir::Type) {
     if (parser.parseString(&name) || parser.parseEqual() || parser.parseInteger(size))
       return mlir::failure();
     if (size < 1 || size > kMaxDevices) return refuse(parser, llvm::Twine(size) + " devices");
-    if (size == 1) return idle.push_back(parser.getBuilder().getStringAttr(name)), mlir::success();
+    if (size == 1) {
+      idle.push_back(parser.getBuilder().getStringAttr(name));
+      return mlir::success();
+    }
     if (axis) {
       return refuse(parser, "a sharding over a mesh of several axes (" + axis.getValue() + " and " +
                                 name + ")");
@@ -266,8 +269,10 @@ Attribute ShardingAttr::parse(AsmParser& parser, mlir::Type) {
     llvm::StringRef key;
     ArrayAttr replicated;
     if (parser.parseKeyword(&key)) return {};
-    if (key != "replicated")
-      return (void)refuse(parser, "a sharding with " + key + " axes"), Attribute();
+    if (key != "replicated") {
+      (void)refuse(parser, "a sharding with " + key + " axes");
+      return {};
+    }
     if (parser.parseEqual() || parse_axes(parser, replicated, open)) return {};
   }
   return parser.parseGreater() ? ShardingAttr() : get(parser.getContext(), mesh, axes, open);

@@ -9,6 +9,7 @@
 #include "weft/ir/expr.h"
 #include "weft/ir/sdy/sharding_ops.h"
 #include "weft/ir/stablehlo/collective_ops.h"
+#include "weft/ir/stablehlo/custom_call_ops.h"
 #include "weft/ir/weft/transform_ops.h"
 #include "weft/passes/analysis/loop_notes.h"
 #include "weft/passes/distribute/propagation.h"
@@ -110,8 +111,9 @@ class Partitioner {
         open(manual);
       } else if (isa<ShardingConstraintOp>(op)) {
         replace(op, op->getOperands());
-      } else if (isa<ir::PrintOp>(op)) {
-        print_once(op);
+      } else if (auto call = dyn_cast<CustomCallOp>(op);
+                 call ? call.getHasSideEffect() : isa<ir::PrintOp>(op)) {
+        run_once(op);
       }
     }
     main_.setType(b_.getFunctionType(main_.front().getArgumentTypes(),
@@ -242,13 +244,15 @@ class Partitioner {
       use->set(totals[cast<mlir::OpResult>(use->get()).getResultNumber()]);
   }
 
-  void print_once(Operation* print) {
-    b_.setInsertionPoint(print);
-    b_.case_of(b_.convert(index_, i32), 2, [&](int64_t branch) {
-      if (branch == 0) b_.clone(*print);
-      return Values();
+  // The first device has the effect, and gives the others its results.
+  void run_once(Operation* op) {
+    b_.setInsertionPoint(op);
+    Values results = b_.case_of(b_.convert(index_, i32), 2, [&](int64_t branch) -> Values {
+      if (branch == 0) return b_.clone(*op)->getResults();
+      return llvm::map_to_vector(op->getResults(), [&](Value like) { return b_.zeros_like(like); });
     });
-    print->erase();
+    for (Value& result : results) result = ir::broadcast_from(b_, result, devices_, 0);
+    replace(op, results);
   }
 
   mlir::func::FuncOp main_;
