@@ -5,3 +5,7 @@ target_link_libraries(weft_tools PUBLIC weft_models ZLIB::ZLIB)
 
 add_executable(weft_gpu_runner race/gpu/main.cc)
 target_link_libraries(weft_gpu_runner PRIVATE weft_gpu_simulator)
+
+add_library(weft_main OBJECT main.cc)
+target_compile_definitions(weft_main PRIVATE WEFT_VERSION="${PROJECT_VERSION}")
+target_link_libraries(weft_main PRIVATE weft_tools)

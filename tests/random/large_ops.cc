@@ -6,7 +6,6 @@
 namespace weft::random_programs {
 
 using namespace ir;
-using ir::dtype_of;
 
 // Past the size of a small matmul's right operand, or of its work. Most leave ragged tiles.
 void Generator::large_matmul() {
