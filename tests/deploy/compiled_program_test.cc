@@ -144,6 +144,18 @@ TEST_F(Deployment, WorksInTheCallersMemory) {
   EXPECT_THAT(seen, ElementsAre(w.data(), &x[1], y.data()));
 }
 
+TEST_F(Deployment, ImpossibleSizesAreRefused) {
+  const std::function<void(StoredEntry&)> changes[] = {
+      [](StoredEntry& entry) { entry.program->partition.devices = -1; },
+      [](StoredEntry& entry) { entry.program->scratch_bytes = INT64_MAX; },
+      [](StoredEntry& entry) { entry.program->objects[0].resize(100); }};
+  for (const auto& change : changes) {
+    save_model();
+    change_file(change);
+    EXPECT_THROW(CompiledProgram::load(path), Error);
+  }
+}
+
 TEST_F(Deployment, CodeThatDoesNotSuitIsCompiledAgain) {
   save_model();
   change_file([](StoredEntry& entry) { entry.program->features.emplace_back("from-the-future"); });

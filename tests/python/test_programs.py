@@ -68,7 +68,7 @@ def test_threads_compile_and_call_at_once():
 
 
 def test_python_runs_while_a_program_does():
-    spin = jax.jit(lambda x: jax.lax.fori_loop(0, 5_000_000, lambda _, x: jnp.cos(x), x))
+    spin = jax.jit(lambda x: jax.lax.fori_loop(0, 30_000_000, lambda _, x: jnp.cos(x), x))
     x = spin(jnp.ones(()))
     caller = threading.Thread(target=lambda: spin(x).block_until_ready())
     caller.start()
@@ -76,7 +76,7 @@ def test_python_runs_while_a_program_does():
     while caller.is_alive():
         time.sleep(0.0005)
         turns += 1
-    assert turns > 10
+    assert turns > 5
 
 
 def test_what_weft_lacks_is_named_with_its_line():

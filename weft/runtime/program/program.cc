@@ -90,9 +90,13 @@ bool Program::is_well_formed() const {
   const auto has_its_argument = [&](const Signature::Result& result) {
     return !result.argument || *result.argument < signature.arguments.size();
   };
-  bool holds = std::min(arena_bytes, scratch_bytes) >= 0 &&
-               std::ranges::all_of(buffers, [&](const Buffer& b) { return exists(b, *this); }) &&
-               std::ranges::all_of(slots, [&](size_t id) { return id < buffers.size(); }) &&
+  // Each thread has scratch memory, and the sum of it all may not overflow.
+  bool holds = std::min<int64_t>({arena_bytes, scratch_bytes, partition.devices}) >= 0 &&
+               arena_bytes < int64_t{1} << 62 && scratch_bytes <= kMaxElements &&
+               std::ranges::all_of(
+                   buffers, [&](const Buffer& b) { return exists(b, *this); }) &&
+               std::ranges::all_of(
+                   slots, [&](size_t id) { return id < buffers.size(); }) &&
                std::ranges::all_of(signature.results, has_its_argument);
   for_each_step(steps, [&](const Step& step) {
     holds = holds && std::min({step.first_slot, step.read_slots, step.written_slots}) >= 0 &&

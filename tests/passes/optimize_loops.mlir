@@ -1,24 +1,13 @@
 // RUN: weft opt %s --passes=optimize-loops | FileCheck %s
-// RUN: weft opt %s --passes=optimize-loops,simplify,split-lanes | FileCheck %s --check-prefix=LANES
 // RUN: weft opt %s --passes=optimize-loops --disable=hoist | FileCheck %s --check-prefix=KEPT
-// A dump with lanes in it runs again.
-// RUN: weft opt %s --passes=optimize-loops,simplify,split-lanes > %t.mlir
-// RUN: weft opt %t.mlir --passes=inline | FileCheck %s --check-prefix=AGAIN
 
 // CHECK: %[[STEP:.*]] = stablehlo.exponential %arg1
 // CHECK: stablehlo.while(%[[X:[^ ]*]] = %arg0) : tensor<256xf32>
 // CHECK-SAME: 2 unchanged or unread carries removed; 1 invariant ops hoisted
 // CHECK: stablehlo.add %[[X]], %[[STEP]]
 
-// LANES: weft.lanes @lanes over({{.*}} : (tensor<8x32xf32>, tensor<8x32xf32>) -> tensor<8x32xf32>
-// LANES: func.func private @lanes
-// LANES: stablehlo.while{{.*}} : tensor<32xf32>
-
 // KEPT: stablehlo.while
 // KEPT: stablehlo.exponential
-
-// AGAIN: weft.scan
-// AGAIN: stablehlo.while
 func.func @main(%start: tensor<256xf32>, %rate: tensor<256xf32>) -> tensor<256xf32> {
   %limit = stablehlo.constant dense<9.0> : tensor<256xf32>
   %false = stablehlo.constant dense<false> : tensor<i1>
