@@ -46,7 +46,8 @@ def test_donation_updates_in_place(size):
     y = jax.jit(lambda x: x * 3, donate_argnums=0)(x)
     assert y.unsafe_buffer_pointer() == address
     assert x.is_deleted()
-    with pytest.raises(RuntimeError, match="deleted"):
+    # As on JAX's own back end, the type depends on whether the call takes JAX's fast path.
+    with pytest.raises((RuntimeError, ValueError), match="deleted"):
         x + 1
 
 
