@@ -16,6 +16,8 @@ list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(Toolchain)
 include(Dependencies)
 include(WeftLibrary)
+include(FromPypi)
+include(Numerics)
 
 add_subdirectory(weft)
 add_subdirectory(tools)

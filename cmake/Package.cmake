@@ -32,6 +32,7 @@ set_target_properties(weft_shared_weft PROPERTIES INSTALL_RPATH "$ORIGIN")
 set_target_properties(weft_program weft_shared_weft PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 
 install(TARGETS weft_program)
+weft_install_numerics(${CMAKE_INSTALL_LIBDIR}/weft ${CMAKE_INSTALL_DOCDIR}/licenses)
 install(TARGETS weft_shared_runtime weft_shared_weft weft_plugin EXPORT weft
         INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 set(config_folder ${CMAKE_INSTALL_LIBDIR}/cmake/weft)

@@ -28,6 +28,8 @@ endfunction()
 
 weft_shared_library(runtime weft_runtime)
 weft_product(weft_shared_runtime weft_runtime weft_tokenizer)
+set_target_properties(weft_shared_runtime PROPERTIES
+  BUILD_RPATH ${WEFT_NUMERICS_DIR} INSTALL_RPATH "$ORIGIN/weft")
 
 weft_shared_library(weft weft)
 weft_product(weft_shared_weft

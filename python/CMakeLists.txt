@@ -1,7 +1,8 @@
 # The Python package, laid out in build/python as the wheel installs it. One library holds the
 # compiler, the runtime, the commands and the plug-in, with MLIR and LLVM linked statically.
 
-include(PjrtHeader)
+# Neither Debian nor jaxlib has PJRT's header.
+weft_from_pypi(WEFT_PJRT_INCLUDE_DIR tensorflow-cpu 2.21.0 tensorflow/include/xla/pjrt/c)
 find_path(WEFT_PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 
 weft_library(pjrt PUBLIC weft_backends)
@@ -30,6 +31,8 @@ set_target_properties(weft_launcher PROPERTIES OUTPUT_NAME weft)
 set_target_properties(weft_jax weft_launcher PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${package}/weft/native RUNTIME_OUTPUT_DIRECTORY ${package}/weft/native
   INSTALL_RPATH "$ORIGIN")
+set_target_properties(weft_jax PROPERTIES BUILD_RPATH ${WEFT_NUMERICS_DIR})
+add_dependencies(weft_jax ${WEFT_FFT_LIBRARIES})
 # Unlike a RUNPATH, an RPATH also finds the libraries that those libraries need.
 target_link_options(weft_jax PRIVATE LINKER:--disable-new-dtags)
 
@@ -44,6 +47,7 @@ if(SKBUILD)
           LIBRARY DESTINATION weft/native RUNTIME DESTINATION weft/native)
   install(RUNTIME_DEPENDENCY_SET needed DESTINATION weft/native
           PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|z|gcc_s|stdc\\+\\+)\\.so")
+  weft_install_numerics(weft/native weft/licenses)
   foreach(part libabsl-dev libpcre2-dev libprotozero-dev libzstd-dev llvm-22-dev nlohmann-json3-dev)
     install(FILES /usr/share/doc/${part}/copyright DESTINATION weft/licenses RENAME ${part} OPTIONAL)
   endforeach()

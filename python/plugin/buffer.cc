@@ -11,11 +11,32 @@ namespace weft::pjrt {
 namespace {
 
 constexpr std::pair<DType, PJRT_Buffer_Type> kTypes[] = {
-    {boolean, PJRT_Buffer_Type_PRED}, {i8, PJRT_Buffer_Type_S8},     {i16, PJRT_Buffer_Type_S16},
-    {i32, PJRT_Buffer_Type_S32},      {i64, PJRT_Buffer_Type_S64},   {u8, PJRT_Buffer_Type_U8},
-    {u16, PJRT_Buffer_Type_U16},      {u32, PJRT_Buffer_Type_U32},   {u64, PJRT_Buffer_Type_U64},
-    {f16, PJRT_Buffer_Type_F16},      {bf16, PJRT_Buffer_Type_BF16}, {f32, PJRT_Buffer_Type_F32},
-    {f64, PJRT_Buffer_Type_F64}};
+    {boolean, PJRT_Buffer_Type_PRED},
+    {i8, PJRT_Buffer_Type_S8},
+    {i16, PJRT_Buffer_Type_S16},
+    {i32, PJRT_Buffer_Type_S32},
+    {i64, PJRT_Buffer_Type_S64},
+    {u8, PJRT_Buffer_Type_U8},
+    {u16, PJRT_Buffer_Type_U16},
+    {u32, PJRT_Buffer_Type_U32},
+    {u64, PJRT_Buffer_Type_U64},
+    {f16, PJRT_Buffer_Type_F16},
+    {bf16, PJRT_Buffer_Type_BF16},
+    {f32, PJRT_Buffer_Type_F32},
+    {f64, PJRT_Buffer_Type_F64},
+    {c64, PJRT_Buffer_Type_C64},
+    {c128, PJRT_Buffer_Type_C128},
+    {i4, PJRT_Buffer_Type_S4},
+    {u4, PJRT_Buffer_Type_U4},
+    {f8e3m4, PJRT_Buffer_Type_F8E3M4},
+    {f8e4m3, PJRT_Buffer_Type_F8E4M3},
+    {f8e4m3fn, PJRT_Buffer_Type_F8E4M3FN},
+    {f8e4m3fnuz, PJRT_Buffer_Type_F8E4M3FNUZ},
+    {f8e4m3b11fnuz, PJRT_Buffer_Type_F8E4M3B11FNUZ},
+    {f8e5m2, PJRT_Buffer_Type_F8E5M2},
+    {f8e5m2fnuz, PJRT_Buffer_Type_F8E5M2FNUZ},
+    {f8e8m0fnu, PJRT_Buffer_Type_F8E8M0FNU},
+    {f4e2m1fn, PJRT_Buffer_Type_F4E2M1FN}};
 static_assert(std::size(kTypes) == std::size(kDTypes));
 
 std::optional<DType> dtype_of(PJRT_Buffer_Type type) {
@@ -24,10 +45,7 @@ std::optional<DType> dtype_of(PJRT_Buffer_Type type) {
 }
 
 // On the host, a type of fewer than eight bits takes a byte.
-int64_t element_size(PJRT_Buffer_Type type) {
-  if (const std::optional<DType> dtype = dtype_of(type)) return size_of(*dtype);
-  return type == PJRT_Buffer_Type_C128 ? 16 : type == PJRT_Buffer_Type_C64 ? 8 : 1;
-}
+int64_t element_size(PJRT_Buffer_Type type) { return size_of(dtype_of(type).value_or(u8)); }
 
 // A type that weft lacks can be stored, so that the error comes from the op that uses it.
 ArrayType storage_type(PJRT_Buffer_Type type, Shape shape) {

@@ -9,6 +9,8 @@ PLATFORM = "weft"
 # The releases whose private names are known. Both ends are tested.
 OLDEST_JAX = (0, 10, 2)
 NEWEST_JAX = (0, 12)
+LINEAR_ALGEBRA = """cholesky eig eigh geqp3 geqrf hessenberg householder_product lu ormqr schur svd
+triangular_solve tridiagonal tridiagonal_solve""".split()
 
 
 def initialize() -> None:
@@ -60,6 +62,7 @@ def _to_text(bytecode: bytes) -> str:
 def _add_lowerings() -> None:
     from jax._src import callback, checkify, debugging
     from jax._src.interpreters import mlir
+    from jax._src.lax import linalg
 
     mlir._platforms_with_donation.append(PLATFORM)
     for primitive, rule in (
@@ -68,6 +71,11 @@ def _add_lowerings() -> None:
         (checkify.check_p, checkify.check_lowering_rule),
     ):
         mlir.register_lowering(primitive, rule, platform=PLATFORM)
+
+    # The CPU's rules call LAPACK by the names that weft has too.
+    rules = mlir._platform_specific_lowerings
+    for primitive in (getattr(linalg, f"{name}_p") for name in LINEAR_ALGEBRA):
+        rules[PLATFORM][primitive] = rules["cpu"][primitive]
 
     for_other_platforms = callback.emit_python_callback
 

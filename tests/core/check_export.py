@@ -49,6 +49,7 @@ def count_differences(program: pathlib.Path) -> int:
 
 def main() -> int:
     jax.config.update("jax_enable_x64", True)
+    jax.numpy.linalg.cholesky(np.eye(2))  # JAX finds LAPACK when it first lowers a call of it.
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run(
             ["build/bin/core_test", "--gtest_brief=1", f"--gtest_filter={TESTS}"],

@@ -47,7 +47,7 @@ TEST(Parse, TakesAliasesOfTypes) {
     EXPECT_THAT(outcome(aliases + main), HasSubstr("-> tensor<3xf32>")) << aliases;
   }
   EXPECT_THAT(outcome(main), HasSubstr("undefined symbol alias id 't'"));
-  EXPECT_THAT(outcome("!t = tuple<f32>\n" + main), HasSubstr("tuple"));
+  EXPECT_THAT(outcome("!t = tuple<f32>\n" + main), HasSubstr("the type f32"));
 
   std::string doubling = "!t0 = f32\n";
   for (int i = 0; i < 40; ++i)
@@ -82,23 +82,22 @@ TEST(Parse, SaysWhatAnotherFormIsAndHowToExport) {
 
 TEST(Parse, RefusesAllThatItLacksInOneMessage) {
   EXPECT_EQ(
-      outcome(R"(func.func @main(%z: tensor<4xcomplex<f32>>, %d: tensor<?x3xf32>) {
-  sdy.sharding_group %z group_id=0 : tensor<4xcomplex<f32>>
-  %0 = stablehlo.fft %z, type = FFT, length = [4] : (tensor<4xcomplex<f32>>) -> tensor<4xf8E5M2>
-  %1 = "stablehlo.triangular_solve"() : () -> tensor<!quant.uniform<i8:f32, 0.5>>
+      outcome(R"(func.func @main(%z: tensor<4xi2>, %d: tensor<?x3xf32>) {
+  sdy.sharding_group %z group_id=0 : tensor<4xi2>
+  %0 = stablehlo.einsum %z, config = "a->a" : (tensor<4xi2>) -> tensor<4xf80>
+  %1 = "stablehlo.infeed"() : () -> tensor<!quant.uniform<i8:f32, 0.5>>
   %2 = stablehlo.custom_call @lapack_sgetrf() {mhlo.sharding = "{devices=[2]<=[2]}"} : () -> tensor<f32>
-  %3 = stablehlo.cholesky %2, lower = true : tensor<f32> loc("jit(f)/a.b"("model.py":12:3))
-  %4 = chlo.conj %z : tensor<4xcomplex<f32>> -> tensor<4xcomplex<f32>>
-  // stablehlo.rng %a
+  %3 = stablehlo.outfeed %2, lower = true : tensor<f32> loc("jit(f)/a.b"("model.py":12:3))
+  %4 = chlo.conj %z : tensor<4xi2> -> tensor<4xi2>
+  // stablehlo.send %a
   return
 })"),
-      "weft does not support the type complex<f32> at p.mlir:1, in chlo.conj at p.mlir:7; a "
-      "dynamic "
-      "shape at p.mlir:1; sdy.sharding_group at p.mlir:2; stablehlo.fft at p.mlir:3; the type "
-      "f8E5M2 in stablehlo.fft at p.mlir:3; stablehlo.triangular_solve at p.mlir:4; the type "
-      "!quant.uniform<i8:f32, 0.5> in stablehlo.triangular_solve at p.mlir:4; the custom call "
+      "weft does not support the type i2 at p.mlir:1, in chlo.conj at p.mlir:7; a dynamic "
+      "shape at p.mlir:1; sdy.sharding_group at p.mlir:2; stablehlo.einsum at p.mlir:3; the type "
+      "f80 in stablehlo.einsum at p.mlir:3; stablehlo.infeed at p.mlir:4; the type "
+      "!quant.uniform<i8:f32, 0.5> in stablehlo.infeed at p.mlir:4; the custom call "
       "@lapack_sgetrf at p.mlir:5; a sharding in the form that JAX writes without Shardy "
-      "(mhlo.sharding) at p.mlir:5; stablehlo.cholesky at model.py:12; chlo.conj at p.mlir:7");
+      "(mhlo.sharding) at p.mlir:5; stablehlo.outfeed at model.py:12; chlo.conj at p.mlir:7");
   EXPECT_THAT(outcome(in_main("%0 = sdy.reshard %v <@mesh, [{}]> : V")),
               AllOf(StartsWith("p.mlir:2"), HasSubstr("'sdy.reshard' is not one that weft")));
   EXPECT_THAT(outcome(in_main("%0 = stablehlo.constant dense_resource<__elided__> : V")),

@@ -9,6 +9,9 @@
 // RUN: export PATH=%t/prefix/bin:$PATH example=prefix/share/doc/weft/examples/plugin/softplus.mlir
 // RUN: ldd prefix/bin/weft | grep 'libweft_runtime.* => %t/prefix/'
 
+// The libraries for FFTs and LAPACK move with it.
+// RUN: weft run %S/../deploy/numerics.mlir | grep -c 'f32\[\] 20$' | grep -x 2
+
 // The pass changes the result on every runtime, the plug-in's own included.
 // RUN: weft run $example | FileCheck %s --check-prefix=PLAIN
 // PLAIN: [0.313261{{.*}}, 0.693147{{.*}}, inf]

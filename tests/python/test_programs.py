@@ -91,8 +91,8 @@ def test_what_weft_lacks_is_named_with_its_line():
 
 
 def test_so_is_what_it_lacks_within_jaxs_own_functions():
-    with pytest.raises(jax.errors.JaxRuntimeError, match=r"cholesky at \S*test_programs.py"):
-        jax.jit(lambda x: jnp.linalg.cholesky(x + 1))(jnp.eye(3))
+    with pytest.raises(jax.errors.JaxRuntimeError, match=r"i2 in stablehlo.convert at \S*test_programs.py"):
+        jax.jit(lambda x: (x + 1).astype(jnp.int2))(jnp.eye(3))
 
 
 def test_running_out_of_memory_keeps_the_donated_state():

@@ -61,8 +61,8 @@ Generator::Generator(mlir::MLIRContext* context, uint64_t seed)
     sizes_.append(2, one_of({1009, 4099, 10007, 65537, 100003, 2 * 32771, 100000, 1 << 16}));
   }
   if (one_in(8)) sizes_.push_back(0);
-  dtypes_ = {f32, f32, i32, kAllDTypes[below(std::size(kAllDTypes))]};
-  if (one_in(3)) dtypes_[0] = dtypes_[1] = kAllDTypes[below(std::size(kAllDTypes))];
+  dtypes_ = {f32, f32, i32, any_dtype()};
+  if (one_in(3)) dtypes_[0] = dtypes_[1] = any_dtype();
   has_special_values_ = one_in(3);
 }
 
@@ -77,7 +77,7 @@ TestCase Generator::generate() && {
   if (scale_ == Scale::kLong && one_in(3)) shuffle();
   if (scale_ == Scale::kLong && one_in(2)) long_sum();
   add_ops(between(2, scale_ == Scale::kSmall ? 12 : 7));
-  Values results;
+  Values results = other_results_;
   for (Value value : pool_) {
     if (value.use_empty() || one_in(10)) results.push_back(value);
   }
@@ -121,10 +121,14 @@ Dims Generator::random_subset(int64_t rank) {
   return dims;
 }
 
+// Complex and tiny ones have productions of their own.
+DType Generator::any_dtype() {
+  return one_of({boolean, i8, i16, i32, i64, u8, u16, u32, u64, f16, bf16, f32, f64});
+}
+
 DType Generator::random_dtype(Kinds kinds) {
   for (int attempt = 0;; ++attempt) {
-    const DType dtype =
-        attempt < 6 ? dtypes_[below(dtypes_.size())] : kAllDTypes[below(std::size(kAllDTypes))];
+    const DType dtype = attempt < 6 ? dtypes_[below(dtypes_.size())] : any_dtype();
     if (kind_of(dtype) & kinds) return dtype;
   }
 }
@@ -325,7 +329,8 @@ void Generator::add_ops(int64_t count) {
       {&G::pool, 2},        {&G::unpool, 1},      {&G::sort, 1},          {&G::map, 1},
       {&G::random_bits, 1}, {&G::barrier, 1},     {&G::loop, 3},          {&G::scan, 3},
       {&G::branch, 3},      {&G::masked, 2},      {&G::triangular, 1},    {&G::attention, 1},
-      {&G::shuffle, 1},     {&G::gradient, 5},    {&G::vmap, 3}};
+      {&G::shuffle, 1},     {&G::gradient, 5},    {&G::vmap, 3},          {&G::complex_chain, 3},
+      {&G::solver, 2},      {&G::tiny, 1}};
   int total = 0;
   for (const auto& [production, weight] : kWeights) total += weight;
   while (count-- > 0) {

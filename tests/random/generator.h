@@ -43,6 +43,7 @@ class Generator {
   Dims random_permutation(int64_t rank);
   Dims random_subset(int64_t rank);
   Dims random_factors(int64_t count);
+  DType any_dtype();
   DType random_dtype(ir::Kinds kinds);
   Combiner random_combiner(DType dtype);
   bool is_affordable(DimsRef shape) const;
@@ -75,6 +76,8 @@ class Generator {
   void reduce(), arg_reduce(), normalise(), softmax(), dot(), convolution(), pool(), unpool();
   void sort(), map(), random_bits(), barrier(), loop(), scan(), branch();
   void masked(), triangular(), attention(), gradient(), vmap();
+  void complex_chain(), solver(), tiny();
+  Value finite(DType dtype, DimsRef shape);
   void large_matmul(), long_sum(), shuffle();
 
   Value combined(Combiner combiner, Value x, Value y);
@@ -109,6 +112,7 @@ class Generator {
   bool is_differentiating_ = false;
   int depth_ = 0;
   Values pool_;
+  Values other_results_;  // Of dtypes that only their own productions take.
   llvm::DenseMap<Value, Facts> facts_;
 };
 

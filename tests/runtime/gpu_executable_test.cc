@@ -305,7 +305,10 @@ Array filled(DType dtype, int64_t count, int seed) {
 double element(const Array& array, int64_t i) {
   double value = 0;
   with_element_type(array.dtype(), [&]<typename T>(T) {
-    value = static_cast<std::conditional_t<sizeof(T) == 8, double, float>>(array.elements<T>()[i]);
+    if constexpr (!ComplexElement<T>) {
+      value =
+          static_cast<std::conditional_t<sizeof(T) == 8, double, float>>(array.elements<T>()[i]);
+    }
   });
   return value;
 }

@@ -6,6 +6,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 
+#include "weft/runtime/base/element_type.h"
 #include "weft/runtime/base/status.h"
 #include "weft/runtime/io/npy.h"
 #include "weft/runtime/io/safetensors.h"
@@ -63,11 +64,6 @@ absl::StatusOr<std::vector<Array>> read_arrays(const std::string& inputs, size_t
       file.arrays.empty() ? "" : ", but the file has '" + file.arrays.begin()->first + "'");
 }
 
-template <typename T>
-void fill(const Array& array, auto next) {
-  for (T& element : array.elements<T>()) element = T(next());
-}
-
 }  // namespace
 
 absl::StatusOr<std::vector<Array>> read_arguments(const std::string& inputs,
@@ -97,14 +93,12 @@ absl::StatusOr<std::vector<Array>> random_arguments(const Signature& signature, 
   for (const Signature::Argument& argument : signature.arguments) {
     WEFT_ASSIGN_OR_RETURN(const Array array, Array::allocate(argument.type));
     const DType dtype = array.dtype();
-    if (dtype == f16) fill<Float16>(array, real);
-    if (dtype == bf16) fill<BFloat16>(array, real);
-    if (dtype == f32) fill<float>(array, real);
-    if (dtype == f64) fill<double>(array, real);
-    for (int64_t i = 0; !is_float(dtype) && i < array.type().byte_size(); i += size_of(dtype)) {
-      const uint64_t value = random() % (dtype == boolean ? 2 : 8);
-      std::memcpy(array.data() + i, &value, size_of(dtype));
-    }
+    with_element_type(real_dtype(dtype), [&]<typename T>(T) {
+      const std::span parts(reinterpret_cast<T*>(array.data()),
+                            array.type().byte_size() / sizeof(T));
+      for (T& part : parts)
+        part = T(is_inexact(dtype) ? real() : random() % (dtype == boolean ? 2 : 8));
+    });
     arrays.push_back(array);
   }
   return arrays;

@@ -19,7 +19,7 @@ Tensors watch_all(const AnyTree& primals) {
 void require_a_float(const AnyTree& primals) {
   const Tensors leaves = checked_leaves(primals, "an argument");
   if (leaves.empty() ||
-      llvm::any_of(leaves, [](const Tensor& leaf) { return is_float(leaf.dtype()); }))
+      llvm::any_of(leaves, [](const Tensor& leaf) { return is_inexact(leaf.dtype()); }))
     return;
   fail("cannot differentiate by ", type_string(leaves[0]), ", which is not a float");
 }

@@ -201,7 +201,9 @@ AnyTree traced_case(const Tensor& index, const std::vector<std::function<AnyTree
   Tensors models = results[0].leaves();
   for (const AnyTree& result : results) {
     for (auto [model, leaf] : llvm::zip(models, result.leaves())) {
-      if (model.is_weak() && (!leaf.is_weak() || is_float(leaf.dtype()))) model = leaf;
+      if (model.is_weak() &&
+          (!leaf.is_weak() || (is_inexact(leaf.dtype()) && !is_complex(model.dtype()))))
+        model = leaf;
     }
   }
   for (size_t i = 0; i < branches.size(); ++i) {

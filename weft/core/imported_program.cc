@@ -35,7 +35,7 @@ std::optional<size_t> place_in_name(mlir::Value argument) {
 
 // JAX's cotangent of an integer or a boolean has no value, and is written as a boolean.
 ArrayType cotangent_type(const ArrayType& type) {
-  return {is_float(type.dtype) ? type.dtype : boolean, type.shape};
+  return {is_inexact(type.dtype) ? type.dtype : boolean, type.shape};
 }
 
 Tensor filled(const ArrayType& type, ir::Number value) {
@@ -103,12 +103,12 @@ struct ImportedProgram::Vjp {
     std::vector<bool> is_cotangent;
     for (size_t place : places) {
       is_cotangent.push_back(place >= primals.size());
-      const bool is_void = is_cotangent.back() && !is_float(all[place].dtype());
+      const bool is_void = is_cotangent.back() && !is_inexact(all[place].dtype());
       operands.push_back(is_void ? filled(cotangent_type(type_of(all[place])), 0) : all[place]);
     }
     Tensors results = program.trace(operands, is_cotangent);
     for (auto [result, primal] : llvm::zip_equal(results, primals)) {
-      if (!is_float(primal.dtype())) result = filled(type_of(primal), 0);
+      if (!is_inexact(primal.dtype())) result = filled(type_of(primal), 0);
     }
     return results;
   }

@@ -59,6 +59,11 @@ Tensor bitcast(const Operand& x, DType dtype);  // Between dtypes of one size.
 Tensor stop_gradient(const Operand& x);
 
 Tensor abs(const Operand& x);
+Tensor real(const Operand& x);
+Tensor imag(const Operand& x);
+Tensor conj(const Operand& x);
+Tensor angle(const Operand& x);  // In [-pi, pi].
+Tensor make_complex(const Operand& real, const Operand& imag);
 Tensor sign(const Operand& x);
 Tensor square(const Operand& x);
 Tensor sqrt(const Operand& x);

@@ -23,6 +23,8 @@ Number read_number(const Array& array, int64_t index) {
     const T value = array.elements<T>()[index];
     if constexpr (std::is_arithmetic_v<T>) {
       number = Number(value);
+    } else if constexpr (ComplexElement<T>) {
+      number = Number(value.real());
     } else {
       number = Number(static_cast<float>(value));
     }
@@ -121,6 +123,9 @@ Tensor filled(ArrayType type, Number number) {
 Tensor::Tensor(Number value)
     : Tensor(number_tensor(value, /*literal=*/value.dtype != f64 && detail::is_tracing())) {}
 
+Tensor::Tensor(std::complex<double> value)
+    : Tensor(detail::with_weakness(tensor({value}, {}), true)) {}
+
 bool Tensor::is_traced() const { return impl_ && impl_->traced; }
 bool Tensor::is_weak() const { return TensorImpl::of(*this).weak; }
 DType Tensor::dtype() const { return detail::type_of(*this).dtype; }
@@ -156,9 +161,17 @@ void Tensor::read(DType dtype, void* destination, int64_t count, SourceLocation 
     std::copy_n(array.data(), array.type().byte_size(), static_cast<std::byte*>(destination));
     return;
   }
+  if (is_complex(array.dtype()) && !is_complex(dtype)) {
+    fail("cannot read ", type_string(*this), " as ", detail::describe(dtype),
+         "; take its real, imag or abs");
+  }
   with_element_type(dtype, [&]<typename T>(T) {
     for (int64_t i = 0; i < count; ++i) {
-      const T value = convert<T>(read_number(array, i));
+      T value = convert<T>(read_number(array, i));
+      if constexpr (ComplexElement<T>) {
+        if (array.dtype() == c64) value = array.elements<std::complex<float>>()[i];
+        if (array.dtype() == c128) value = array.elements<std::complex<double>>()[i];
+      }
       std::memcpy(static_cast<std::byte*>(destination) + i * sizeof value, &value, sizeof value);
     }
   });
@@ -175,7 +188,7 @@ Tensor tensor_from_bytes(std::span<const std::byte> bytes, const Shape& shape, D
 Tensor borrow_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dtype,
                     SourceLocation where) {
   const CallSite site("borrow", where);
-  if (reinterpret_cast<uintptr_t>(bytes.data()) % size_of(dtype) != 0) {
+  if (reinterpret_cast<uintptr_t>(bytes.data()) % size_of(real_dtype(dtype)) != 0) {
     fail("the memory is not aligned for ", detail::describe(dtype));
   }
   return TensorImpl::make(

@@ -57,6 +57,8 @@ class [[nodiscard]] Tensor {
   template <Arithmetic T>
   explicit Tensor(T value) : Tensor(detail::Number(value)) {}
   explicit Tensor(detail::Number value);
+  // Weak too: it makes floats complex, and keeps their precision.
+  explicit Tensor(std::complex<double> value);
 
   Tensor(const Tensor&) = default;
   Tensor(Tensor&&) = default;
@@ -120,6 +122,10 @@ class Operand {
   template <Arithmetic T>
   Operand(T value, SourceLocation where = SourceLocation::current())
       : number_(std::in_place, value), where_(where) {}
+
+  template <std::floating_point T>
+  Operand(std::complex<T> value, SourceLocation where = SourceLocation::current())
+      : tensor_(std::complex<double>(value)), where_(where) {}
 
   const Tensor& tensor() const { return tensor_; }
   const std::optional<detail::Number>& number() const { return number_; }

@@ -55,13 +55,16 @@ class TensorWith<string kinds, string description>
     : Type<CPred<"::weft::ir::is_tensor_of($_self, ::weft::ir::" # kinds # ")">,
            "a statically shaped tensor of " # description, "::mlir::RankedTensorType">;
 
-def Tensor : TensorWith<"kAnyKind", "booleans, 8- to 64-bit integers, f16, bf16, f32 or f64">;
+def Tensor : TensorWith<"kAnyKind", "booleans, integers, floats or complex numbers">;
 def BoolTensor : TensorWith<"kBool", "booleans">;
 def IntegerTensor : TensorWith<"kInteger", "integers">;
 def BitsTensor : TensorWith<"kBoolOrInteger", "booleans or integers">;
 def FloatTensor : TensorWith<"kFloat", "floats">;
-def NumberTensor : TensorWith<"kNumber", "integers or floats">;
-def SignedTensor : TensorWith<"kSignedOrFloat", "signed integers or floats">;
+def ComplexTensor : TensorWith<"kComplex", "complex numbers">;
+def InexactTensor : TensorWith<"kInexact", "floats or complex numbers">;
+def RealTensor : TensorWith<"kReal", "integers or floats">;
+def NumberTensor : TensorWith<"kNumber", "numbers">;
+def SignedTensor : TensorWith<"kSignedOrInexact", "signed numbers">;
 
 // I64Attr, but read as a signed number.
 def IntAttr : TypedSignlessIntegerAttrBase<I64, "int64_t", "64-bit integer attribute"> {

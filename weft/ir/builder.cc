@@ -53,13 +53,18 @@ std::optional<Combiner> combiner_of(Value result, Value x, Value y) {
 }
 
 Number identity_of(Combiner combiner, DType dtype) {
-  const int bits = dtype == boolean ? 1 : 8 * size_of(dtype) - is_signed_integer(dtype);
-  const Number highest = is_float(dtype) ? INFINITY : std::ldexp(Number{1}, bits) - 1;
+  const int bits = dtype == boolean ? 1 : bits_of(dtype) - is_signed_integer(dtype);
+  const FloatFormat& format = describe_dtype(dtype).format;
+  const Number highest = !is_inexact(dtype) ? std::ldexp(Number{1}, bits) - 1
+                         : format.specials == FloatFormat::Specials::ieee
+                             ? INFINITY
+                             : from_bits(dtype, format.largest());
   switch (combiner) {
     case Combiner::kMul:
       return 1;
     case Combiner::kMax:
-      return kind_of(dtype) & kSignedOrFloat ? -highest - 1 : 0;
+      if (is_float(dtype) && !format.is_signed()) return from_bits(dtype, 0);
+      return is_inexact(dtype) ? -highest : is_signed_integer(dtype) ? -highest - 1 : 0;
     case Combiner::kMin:
       return highest;
     case Combiner::kAnd:
@@ -67,6 +72,10 @@ Number identity_of(Combiner combiner, DType dtype) {
     default:
       return 0;
   }
+}
+
+Triangular triangular_of(TriangularSolveOp op) {
+  return {op.getLeftSide(), op.getLower(), op.getUnitDiagonal(), op.getTransposeA()};
 }
 
 void copy_precision(mlir::Operation* model, Value product) {
@@ -112,8 +121,10 @@ Values Builder::broadcast_scalars(ValueRange operands) {
 
 Value Builder::elementwise(llvm::StringRef name, ValueRange operands) {
   const Values values = broadcast_scalars(operands);
-  return OpBuilder::create(getLoc(), getStringAttr(name), values, values[0].getType())
-      ->getResult(0);
+  const DType dtype = dtype_of(values[0]);
+  const mlir::Type result =
+      type(name == AbsOp::getOperationName() ? real_dtype(dtype) : dtype, shape_of(values[0]));
+  return OpBuilder::create(getLoc(), getStringAttr(name), values, result)->getResult(0);
 }
 
 Value Builder::combine(Combiner combiner, Value x, Value y) {
@@ -142,6 +153,26 @@ Value Builder::clamp(Value low, Value x, Value high) {
 
 Value Builder::is_finite(Value x) {
   return IsFiniteOp::create(*this, type(boolean, shape_of(x)), x);
+}
+
+Value Builder::real(Value x) {
+  if (!is_complex(dtype_of(x))) return x;
+  return RealOp::create(*this, type(real_dtype(dtype_of(x)), shape_of(x)), x);
+}
+
+Value Builder::imag(Value x) {
+  if (!is_complex(dtype_of(x))) return zeros_like(x);
+  return ImagOp::create(*this, type(real_dtype(dtype_of(x)), shape_of(x)), x);
+}
+
+Value Builder::complex(Value real, Value imag) {
+  return ComplexOp::create(*this, type(complex_dtype(dtype_of(real)), shape_of(real)), real, imag);
+}
+
+Value Builder::conj(Value x) {
+  if (!is_complex(dtype_of(x))) return x;
+  const Value same = real(x);
+  return complex(same, neg(imag(x)));
 }
 
 Value Builder::convert(Value x, DType dtype) {
@@ -181,6 +212,8 @@ Value Builder::move_dim(Value x, int64_t from, int64_t to) {
   permutation.insert(permutation.begin() + to, from);
   return transpose(x, permutation);
 }
+
+Value Builder::transpose_matrices(Value x) { return move_dim(x, rank_of(x) - 1, rank_of(x) - 2); }
 
 Value Builder::reverse(Value x, DimsRef dimensions) {
   if (dimensions.empty()) return x;
@@ -339,6 +372,21 @@ Values Builder::top_k(Value x, int64_t k) {
   const Dims shape = join(shape_of(x).drop_back(rank_of(x) > 0), k);
   return chlo::TopKOp::create(*this, type_of(x).clone(shape), type(i32, shape), x, k, nullptr)
       .getResults();
+}
+
+Value Builder::fft(Value x, FftType kind, DimsRef lengths) {
+  const DType dtype = kind == FftType::IRFFT ? real_dtype(dtype_of(x)) : complex_dtype(dtype_of(x));
+  return FftOp::create(*this, type(dtype, fft_shape(shape_of(x), kind, lengths).value_or(Dims())),
+                       x, kind, lengths);
+}
+
+Value Builder::cholesky(Value a, bool is_lower) {
+  return CholeskyOp::create(*this, a.getType(), a, is_lower);
+}
+
+Value Builder::triangular_solve(Value a, Value b, Triangular form) {
+  return TriangularSolveOp::create(*this, b.getType(), a, b, form.is_left, form.is_lower,
+                                   form.has_unit_diagonal, form.transpose);
 }
 
 Values Builder::while_loop(ValueRange inits, Body condition, Body body) {

@@ -28,6 +28,13 @@ Number identity_of(Combiner combiner, DType dtype);
 // Gives the dot or convolution that makes `product` the precision and algorithm of `model`.
 void copy_precision(mlir::Operation* model, mlir::Value product);
 
+// The form of a triangular_solve: transpose(a) x = b, or x transpose(a) = b.
+struct Triangular {
+  bool is_left = true, is_lower = true, has_unit_diagonal = false;
+  stablehlo::Transpose transpose = stablehlo::Transpose::NO_TRANSPOSE;
+};
+Triangular triangular_of(stablehlo::TriangularSolveOp op);
+
 class Builder : public mlir::ImplicitLocOpBuilder {
  public:
   using Value = mlir::Value;
@@ -76,6 +83,10 @@ class Builder : public mlir::ImplicitLocOpBuilder {
   Value select(Value predicate, Value on_true, Value on_false);
   Value clamp(Value low, Value x, Value high);
   Value is_finite(Value x);
+  Value real(Value x);
+  Value imag(Value x);
+  Value complex(Value real, Value imag);
+  Value conj(Value x);
   Value convert(Value x, DType dtype);
   Value bitcast(Value x, DType dtype);
 
@@ -85,6 +96,7 @@ class Builder : public mlir::ImplicitLocOpBuilder {
   Value reshape(Value x, DimsRef shape);
   Value transpose(Value x, DimsRef permutation);
   Value move_dim(Value x, int64_t from, int64_t to);
+  Value transpose_matrices(Value x);  // The last two dimensions.
   Value reverse(Value x, DimsRef dimensions);
   Value slice(Value x, DimsRef starts, DimsRef limits, DimsRef strides = {});
   Value slice_in_dim(Value x, int64_t dimension, int64_t start, int64_t limit, int64_t stride = 1);
@@ -123,6 +135,11 @@ class Builder : public mlir::ImplicitLocOpBuilder {
   // `less` takes a pair of scalars from each input.
   Values sort(ValueRange inputs, int64_t dimension, Body less);
   Values top_k(Value x, int64_t k);
+
+  // Ops on the last dimensions, for each index of the others.
+  Value fft(Value x, stablehlo::FftType kind, DimsRef lengths);
+  Value cholesky(Value a, bool is_lower = true);
+  Value triangular_solve(Value a, Value b, Triangular form);
 
   // Control flow.
   Values while_loop(ValueRange inits, Body condition, Body body);

@@ -142,7 +142,9 @@ Window window_of(WindowsOp op) {
 }
 
 DType accumulator_of(DType lhs, DType rhs, DType result) {
-  return is_float(result) ? std::max({lhs, rhs, result, f32}) : result;
+  if (!is_inexact(result)) return result;
+  const DType widest = promote(promote(lhs, rhs), promote(result, f32));
+  return is_inexact(lhs) || is_inexact(rhs) ? widest : promote(result, f32);
 }
 
 ShapeOr transpose_shape(DimsRef operand, DimsRef permutation) {
@@ -193,13 +195,30 @@ ShapeOr concatenate_shape(mlir::ValueRange inputs, int64_t dimension) {
 
 ShapeOr bitcast_shape(DimsRef operand, DType from, DType to) {
   if ((from == boolean) != (to == boolean)) return invalid("a bool has no bits to reinterpret");
-  if (size_of(from) == size_of(to)) return Dims(operand);
-  if (size_of(from) > size_of(to)) return validated(join(operand, size_of(from) / size_of(to)));
-  if (const int64_t ratio = size_of(to) / size_of(from);
+  if ((is_complex(from) || is_complex(to)) && from != to)
+    return invalid("a complex number keeps its type");
+  if (bits_of(from) == bits_of(to)) return Dims(operand);
+  if (bits_of(from) > bits_of(to)) return validated(join(operand, bits_of(from) / bits_of(to)));
+  if (const int64_t ratio = bits_of(to) / bits_of(from);
       operand.empty() || operand.back() != ratio) {
     return invalid("the last dimension of ", to_string(operand), " must be ", ratio);
   }
   return Dims(operand.drop_back());
+}
+
+ShapeOr fft_shape(DimsRef operand, stablehlo::FftType kind, DimsRef lengths) {
+  using enum stablehlo::FftType;
+  if (lengths.empty() || lengths.size() > std::min<size_t>(operand.size(), 3)) {
+    return invalid("it takes one to three of the dimensions of ", to_string(operand));
+  }
+  WEFT_ASSIGN_OR_RETURN(const Dims signal,
+                        validated(join(operand.drop_back(lengths.size()), lengths)));
+  Dims spectrum = signal;
+  if ((kind == RFFT || kind == IRFFT) && signal.back() > 0) spectrum.back() = signal.back() / 2 + 1;
+  if (operand != DimsRef(kind == IRFFT ? spectrum : signal)) {
+    return invalid("the lengths ", to_string(lengths), " do not suit ", to_string(operand));
+  }
+  return kind == IRFFT ? signal : spectrum;
 }
 
 ShapeOr reduce_shape(DimsRef operand, DimsRef dimensions) {

@@ -42,7 +42,7 @@ Window window_of(stablehlo::ConvolutionOp op);
 Window window_of(WindowsOp op);
 
 // The type that a dot_general or convolution converts its operands to and sums in: the result's,
-// or if that is a float, the widest float in sight and at least f32.
+// or if that is inexact, the widest such in sight and at least f32.
 DType accumulator_of(DType lhs, DType rhs, DType result);
 
 using ShapeOr = absl::StatusOr<Dims>;
@@ -52,6 +52,7 @@ ShapeOr slice_shape(DimsRef operand, DimsRef starts, DimsRef limits, DimsRef str
 ShapeOr pad_shape(DimsRef operand, DimsRef low, DimsRef high, DimsRef interior);
 ShapeOr concatenate_shape(mlir::ValueRange inputs, int64_t dimension);
 ShapeOr bitcast_shape(DimsRef operand, DType from, DType to);
+ShapeOr fft_shape(DimsRef operand, stablehlo::FftType kind, DimsRef lengths);
 ShapeOr reduce_shape(DimsRef operand, DimsRef dimensions);
 ShapeOr dot_shape(DimsRef lhs, DimsRef rhs, stablehlo::DotDimensionNumbersAttr numbers);
 ShapeOr gather_shape(DimsRef operand, DimsRef indices,

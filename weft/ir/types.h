@@ -18,7 +18,7 @@ using Dims = llvm::SmallVector<int64_t>;
 using DimsRef = llvm::ArrayRef<int64_t>;
 using Values = llvm::SmallVector<mlir::Value>;
 
-// Holds every value of every element type exactly.
+// Holds every value of every real element type exactly.
 using Number = long double;
 
 // Sets of element types.
@@ -27,10 +27,14 @@ enum Kinds : unsigned {
   kSigned = 2,
   kUnsigned = 4,
   kFloat = 8,
+  kComplex = 16,
+  kInexact = kFloat | kComplex,
   kInteger = kSigned | kUnsigned,
   kBoolOrInteger = kBool | kInteger,
-  kSignedOrFloat = kSigned | kFloat,
-  kNumber = kInteger | kFloat,
+  kSignedOrInexact = kSigned | kInexact,
+  kReal = kInteger | kFloat,
+  kOrdered = kBool | kReal,
+  kNumber = kReal | kComplex,
   kAnyKind = kBool | kNumber,
 };
 Kinds kind_of(DType dtype);
@@ -57,6 +61,7 @@ inline DimsRef shape_of(mlir::Value value) { return type_of(value).getShape(); }
 inline int64_t rank_of(mlir::Value value) { return type_of(value).getRank(); }
 inline int64_t element_count(mlir::Value value) { return type_of(value).getNumElements(); }
 
+inline int bits_of(DType dtype) { return describe_dtype(dtype).bits; }
 // The unsigned integer type as wide as `dtype`, and the signed one.
 DType unsigned_of(DType dtype);
 DType signed_of(DType dtype);
@@ -66,7 +71,8 @@ absl::StatusOr<Array> to_array(mlir::DenseElementsAttr attribute);
 // Floats round to nearest. An integer type takes an infinity as its limit, and otherwise wraps.
 mlir::DenseElementsAttr splat_attribute(mlir::RankedTensorType type, Number value);
 
-// The value of every element, if `value` is a splat constant, or a broadcast or reshape of one.
+// The value of every element, if `value` is a splat constant, or a broadcast or reshape of one, and
+// has no imaginary part.
 std::optional<Number> splat_value(mlir::Value value);
 
 // Whether the argument is marked tf.aliasing_output or jax.buffer_donor.
@@ -76,6 +82,11 @@ void set_donated(mlir::func::FuncOp function, unsigned argument);
 // agree.
 std::optional<unsigned> aliased_result(mlir::func::FuncOp function, unsigned argument);
 
+// `lower-types` leaves this on @main and on calls: the types that their tensors had, and that the
+// runtime still sees in the same bytes.
+inline constexpr llvm::StringLiteral kDeclaredType = "weft.declared_type";
+// Of a call's operands, and then of its results.
+std::vector<ArrayType> declared_types(mlir::Operation* call);
 // The function's types, with nothing overwritten.
 Signature signature_of(mlir::func::FuncOp function);
 

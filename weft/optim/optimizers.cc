@@ -95,12 +95,21 @@ bool decays(const Options& options, const FlatTree& params, size_t i) {
          (!options.decay_mask || options.decay_mask(params.names[i], *params.leaves[i]));
 }
 
+// Integers and bools are left as they are.
+bool is_trained(const Tensor& leaf) {
+  if (is_complex(leaf.dtype())) {
+    throw_at_call_site("a parameter is " + type_string(leaf) +
+                       "; keep its real and imaginary parts as two tensors");
+  }
+  return is_float(leaf.dtype());
+}
+
 }  // namespace
 
 Tensor detail::global_norm(const std::vector<Tensor>& leaves) {
   Tensor total = scalar(0.0);
   for (const Tensor& leaf : leaves) {
-    if (is_float(leaf.dtype())) total += sum(square(astype(leaf, working_dtype(leaf))));
+    if (is_trained(leaf)) total += sum(square(astype(leaf, working_dtype(leaf))));
   }
   return sqrt(total);
 }
@@ -110,7 +119,7 @@ void detail::clip_by_global_norm(std::vector<Tensor>& leaves, const Operand& lim
   const Tensor norm = global_norm(leaves);
   const Tensor factor = where(norm <= limit, 1, limit / norm);
   for (Tensor& leaf : leaves) {
-    if (is_float(leaf.dtype())) leaf *= astype(factor, leaf.dtype());
+    if (is_trained(leaf)) leaf *= astype(factor, leaf.dtype());
   }
 }
 
@@ -160,7 +169,7 @@ void AdamW::apply(const FlatTree& params, const FlatTree& gradient, const FlatTr
 
   for (size_t i = 0; i < grads.size(); ++i) {
     const Tensor& parameter = *params.leaves[i];
-    if (!is_float(parameter.dtype())) continue;
+    if (!is_trained(parameter)) continue;
     const auto cast = [&](const Tensor& x) { return astype(x, working_dtype(parameter)); };
     const Tensor grad = cast(grads[i]);
     Tensor& mean = *means.leaves[i];
@@ -193,7 +202,7 @@ void Sgd::apply(const FlatTree& params, const FlatTree& gradient, const FlatTree
 
   for (size_t i = 0; i < grads.size(); ++i) {
     const Tensor& parameter = *params.leaves[i];
-    if (!is_float(parameter.dtype())) continue;
+    if (!is_trained(parameter)) continue;
     const auto cast = [&](const Tensor& x) { return astype(x, working_dtype(parameter)); };
     const Tensor value = exact.get(i);
     Tensor direction = cast(grads[i]);

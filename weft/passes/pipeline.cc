@@ -18,7 +18,11 @@ namespace weft {
 
 // Declared here rather than in the header, so that a new pass recompiles nothing else.
 PassFunction batch_lanes;
+PassFunction call_lapack;
+TargetPassFunction call_libraries;
 PassFunction differentiate;
+PassFunction export_lapack;
+PassFunction lower_types;
 TargetPassFunction expand;
 TargetPassFunction fuse;
 PassFunction inline_calls;
@@ -47,6 +51,10 @@ namespace {
 std::vector<Pass> built_in_passes() {
   return {
       {"expand", expand, "rewrite the ops that the target does not accept"},
+      {"call-lapack", call_lapack, "turn QR, eigh and SVD into calls"},
+      {"export-lapack", export_lapack, "turn weft's factorisations into the calls that JAX writes"},
+      {"call-libraries", call_libraries, "turn FFTs, and solves that are not small, into calls"},
+      {"lower-types", lower_types, "split complex numbers, and keep tiny dtypes as their bits"},
       {"inline", inline_calls, "replace calls and fusions by their bodies"},
       {"inline-composites", inline_composites, "replace composites by their decompositions"},
       {"differentiate", differentiate,
@@ -96,6 +104,24 @@ bool always(mlir::ModuleOp, const Options&) { return true; }
 bool if_checking_nans(mlir::ModuleOp, const Options& options) { return options.check_nans; }
 bool if_sharded(mlir::ModuleOp module, const Options&) { return has_shardings(module); }
 bool if_distributed(mlir::ModuleOp module, const Options&) { return is_distributed(module); }
+bool if_factorizing(mlir::ModuleOp module, const Options&) {
+  return holds(module, llvm::IsaPred<ir::QrOp, ir::EighOp, ir::SvdOp>);
+}
+bool if_solving(mlir::ModuleOp module, const Options&) {
+  using namespace stablehlo;
+  return holds(module, llvm::IsaPred<CholeskyOp, FftOp, TriangularSolveOp, ir::LuOp>);
+}
+bool if_complex_or_tiny(mlir::ModuleOp module, const Options&) {
+  const auto has_one = [](mlir::TypeRange types) {
+    return llvm::any_of(types, [](mlir::Type type) {
+      return is_complex(ir::dtype_of(type)) || is_tiny(ir::dtype_of(type));
+    });
+  };
+  return holds(module, [&](mlir::Operation* op) {
+    auto function = dyn_cast<mlir::func::FuncOp>(op);
+    return function ? has_one(function.getArgumentTypes()) : has_one(op->getResultTypes());
+  });
+}
 bool if_attending(mlir::ModuleOp module, const Options&) {
   return holds(module, llvm::IsaPred<ir::AttentionOp, ir::AttentionGradientOp>);
 }
@@ -105,6 +131,7 @@ std::vector<Group> pipeline() {
   using enum Phase;
   return {
       {transform, always, {"inline", "differentiate", "batch", "round-matmuls"}},
+      {transform, if_factorizing, {"call-lapack"}},
       {transform, if_checking_nans, {"lower-scan", "check-nans"}},
       {transform, always, registered_passes()},
       // `local-conditions` looks for loops as `partition` leaves them.
@@ -112,8 +139,11 @@ std::vector<Group> pipeline() {
           "expand", "inline", "raise-loops", "lower-scan", "simplify", "optimize-loops", "simplify",
           "partition", "local-conditions", "simplify", "optimize-loops"}},
       {communicate, if_distributed, {"lower-collectives"}},
+      {optimize, always, {"expand", "inline"}},
+      {optimize, if_solving, {"call-libraries"}},
+      {optimize, if_complex_or_tiny, {"lower-types", "expand"}},
       {optimize, always, {
-          "expand", "inline", "raise-loops", "lower-scan", "simplify",
+          "raise-loops", "lower-scan", "simplify",
           "optimize-loops", "simplify", "split-lanes", "simplify", "mask-updates",
           "lower-dots", "simplify", "optimize-loops", "raise-attention"}},
       {optimize, if_attending, {"expand", "simplify"}},
@@ -123,7 +153,8 @@ std::vector<Group> pipeline() {
       // The back end then plans the buffers, which `insert-copies` shows.
 
       {import_graph, always, {"inline-composites", "inline"}},
-      {export_graph, always, {"differentiate", "batch", "lower-scan", "poison-results"}},
+      {export_graph, always, {
+          "differentiate", "batch", "export-lapack", "lower-scan", "poison-results"}},
   };
 }
 // clang-format on

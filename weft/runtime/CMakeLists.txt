@@ -8,6 +8,11 @@ find_path(WEFT_OPEN_MPI_INCLUDE_DIR mpi.h HINTS ${mpi_folders} REQUIRED)
 set_source_files_properties(distributed/mpi.cc distributed/mpi_library.cc PROPERTIES
   COMPILE_OPTIONS "-isystem;${WEFT_OPEN_MPI_INCLUDE_DIR}")
 
+weft_take_sources(weft_runtime "/fft/ducc.cc" unused)
+target_include_directories(weft_runtime SYSTEM PRIVATE ${WEFT_OPENBLAS_DIR}/include)
+target_link_options(weft_runtime INTERFACE LINKER:-rpath,${WEFT_NUMERICS_DIR})
+add_dependencies(weft_runtime ${WEFT_FFT_LIBRARIES})
+
 # Deployments do not link the simulator. Nothing names it but a weak symbol.
 weft_take_sources(weft_runtime "/gpu/sim/" sources)
 add_library(weft_gpu_simulator STATIC ${sources})

@@ -55,7 +55,12 @@ struct Sketch {
     with_element_type(array.dtype(), [&]<typename T>(T) {
       using Wide = std::conditional_t<std::is_class_v<T>, float, double>;
       for (uint64_t i = 0; const T element : array.elements<T>()) {
-        const double value = static_cast<Wide>(element);
+        double value;
+        if constexpr (ComplexElement<T>) {
+          value = element.real() + element.imag();
+        } else {
+          value = static_cast<Wide>(element);
+        }
         const uint64_t bits = scramble(i++);
         if (std::isfinite(value)) {
           sums[bits % sums.size()] += (static_cast<int>(bits >> 63) * 2 - 1) * value;

@@ -6,6 +6,7 @@
 #include "weft/backends/cpu/matmul.h"
 #include "weft/backends/cpu/reduce.h"
 #include "weft/backends/cpu/scatter_sort.h"
+#include "weft/backends/cpu/solver.h"
 #include "weft/backends/emit/guarded_tiles.h"
 #include "weft/backends/emit/vector_math.h"
 
@@ -105,8 +106,8 @@ void find_live_columns(KernelContext& k, Value is_short) {
 void emit_stage(const KernelContext& k, const Stage& stage) {
   // In the order of StageKind.
   static constexpr void (*kEmitters[])(const KernelContext&, const Stage&) = {
-      emit_loop,   emit_row_reduce,   emit_accumulate, emit_loop,
-      emit_matmul, emit_large_matmul, emit_scatter,    emit_sort};
+      emit_loop,         emit_row_reduce, emit_accumulate, emit_loop,   emit_matmul,
+      emit_large_matmul, emit_scatter,    emit_sort,       emit_solvers};
   kEmitters[static_cast<int>(stage.kind)](k, stage);
 }
 

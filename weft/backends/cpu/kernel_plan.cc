@@ -1,6 +1,7 @@
 #include "weft/backends/cpu/kernel_plan.h"
 
 #include "weft/backends/cpu/large_matmul.h"
+#include "weft/backends/cpu/solver.h"
 #include "weft/passes/target.h"
 #include "weft/runtime/base/memory.h"
 #include "weft/runtime/base/optimizations.h"
@@ -85,6 +86,8 @@ KernelPlan::KernelPlan(ir::FusionOp fusion, const Processor& processor, const Op
   Operation* first = stages[0].roots[0];
   if (stages[0].kind == StageKind::large_matmul) {
     plan_large_matmul(*this);
+  } else if (stages[0].kind == StageKind::solver) {
+    plan_solver(*this);
   } else if (auto sort = dyn_cast<stablehlo::SortOp>(first)) {
     const int64_t length = shape_of(sort.getResult(0))[sort.axis()];
     tiles = stages[0].extent / length;

@@ -21,7 +21,7 @@ constexpr int64_t kMaxOps = 1000;
 // Whether the reference runtime gives the bits that generated code does. With floats it may not:
 // its functions are libm's, it sums in another order, and even its negation flushes denormals.
 bool is_exact(Operation* op) {
-  const auto holds_floats = [](mlir::Value x) { return is_float(ir::dtype_of(x)); };
+  const auto holds_floats = [](mlir::Value x) { return is_inexact(ir::dtype_of(x)); };
   if (llvm::none_of(op->getOperands(), holds_floats) &&
       llvm::none_of(op->getResults(), holds_floats))
     return true;

@@ -20,10 +20,27 @@ namespace weft {
 namespace {
 
 using reference::load_bits;
+using reference::load_complex;
 using reference::load_real;
 using Arrays = std::vector<Array>;
 
+// A complex array as real numbers, with its parts along one more dimension.
+Array parts_of(const Array& array) {
+  if (!is_complex(array.dtype())) return array;
+  return Array::borrow({real_dtype(array.dtype()), {array.type().element_count(), 2}},
+                       array.data());
+}
+
+// Either part of a complex number may be off by a share of the whole.
+bool matches_complex(std::complex<double> x, std::complex<double> y, Tolerance tolerance) {
+  if (!std::isfinite(std::abs(x)) || !std::isfinite(std::abs(y)))
+    return !std::isfinite(std::abs(x)) && !std::isfinite(std::abs(y));
+  return std::abs(x - y) <= tolerance.absolute + tolerance.relative * std::abs(y);
+}
+
 bool matches(const Array& actual, const Array& wanted, int64_t i, Tolerance tolerance) {
+  if (is_complex(actual.dtype()))
+    return matches_complex(load_complex(actual, i), load_complex(wanted, i), tolerance);
   if (load_bits(actual, i) == load_bits(wanted, i)) return true;
   if (!is_float(actual.dtype())) return false;
   const double x = load_real(actual, i), y = load_real(wanted, i);
@@ -33,6 +50,9 @@ bool matches(const Array& actual, const Array& wanted, int64_t i, Tolerance tole
 }
 
 std::string element_text(const Array& array, int64_t i) {
+  if (is_complex(array.dtype()))
+    return absl::StrCat("(", element_text(parts_of(array), 2 * i), ", ",
+                        element_text(parts_of(array), 2 * i + 1), ")");
   if (is_signed_integer(array.dtype())) return absl::StrCat(int64_t(load_bits(array, i)));
   if (!is_float(array.dtype())) return absl::StrCat(load_bits(array, i));
   return absl::StrFormat("%.*g", array.dtype() == f64 ? 17 : 9, load_real(array, i));
@@ -52,7 +72,7 @@ double median_distance(const Array& x, const Array* y) {
   const int64_t count = x.type().element_count();
   std::vector<double> distances;
   for (int64_t i = 0; i < count; i += (count / kSample) | 1) {
-    const double distance = std::abs(load_real(x, i) - (y ? load_real(*y, i) : 0));
+    const double distance = std::abs(load_complex(x, i) - (y ? load_complex(*y, i) : 0));
     if (std::isfinite(distance) && (distance > 0 || y)) distances.push_back(distance);
   }
   if (distances.empty()) return 0;
@@ -66,10 +86,12 @@ absl::StatusOr<Arrays> nudged(std::span<const Array> arguments) {
   Arrays copies;
   for (const Array& argument : arguments) {
     WEFT_ASSIGN_OR_RETURN(const Array copy, Array::copy_of(argument.type(), argument.data()));
-    const int64_t count = is_float(copy.dtype()) ? copy.type().element_count() : 0;
+    const Array parts = parts_of(copy);
+    const int64_t count =
+        is_float(parts.dtype()) && !is_tiny(parts.dtype()) ? parts.type().element_count() : 0;
     for (int64_t i = 0; i < count; ++i) {
-      if (!std::isnormal(load_real(copy, i))) continue;
-      reference::store_bits(copy, i, load_bits(copy, i) + random() % 4);
+      if (!std::isnormal(load_real(parts, i))) continue;
+      reference::store_bits(parts, i, load_bits(parts, i) + random() % 4);
     }
     copies.push_back(copy);
   }
@@ -109,9 +131,12 @@ class Expectation {
 
  private:
   Tolerance tolerance(size_t i) const {
-    const DType dtype = results_[i].dtype();
+    const DType dtype = real_dtype(results_[i].dtype());
     if (!is_float(dtype)) return {};
-    const double relative = dtype == f64 ? 1e-10 : dtype == f32 ? 1e-4 : dtype == f16 ? 4e-3 : 3e-2;
+    const double relative = dtype == f64 ? 1e-10
+                            : dtype == f32
+                                ? 1e-4
+                                : 4 * std::ldexp(1, -describe_dtype(dtype).format.mantissa_bits);
     const double noise =
         nudged_results_.empty() ? 0 : median_distance(results_[i], &nudged_results_[i]);
     return {relative * median_distance(results_[i], nullptr) + 32 * noise + 0x1p-126, relative};

@@ -1,6 +1,7 @@
 #include "weft/backends/gpu/kernel_emitter.h"
 
 #include "weft/backends/emit/guarded_tiles.h"
+#include "weft/backends/emit/solvers.h"
 #include "weft/backends/emit/vector_math.h"
 #include "weft/backends/gpu/stages.h"
 #include "weft/runtime/gpu/kernel_abi.h"
@@ -28,6 +29,15 @@ void emit_pointwise(const KernelContext& k, const Stage& stage) {
   if (count % width == 0) return;
   k.team.distribute(count % width,
                     [&](const IndexExpr& i) { emit_position(k, stage, i + vectors * width); });
+}
+
+// A thread to each matrix, or to each column of a right side.
+void emit_solvers(const KernelContext& k, const Stage& stage) {
+  const int64_t columns = solver_columns(stage.roots[0]);
+  k.team.distribute(stage.extent * columns, [&](const IndexExpr& i) {
+    const IndexExpr matrix = k.nest.space().floor_div(i, columns);
+    emit_solver(k, stage.roots[0], matrix, i - matrix * columns);
+  });
 }
 
 void emit_transposing(const KernelContext& k, const Stage& stage) {
@@ -184,8 +194,8 @@ class KernelEmitter {
       return emit_pointwise(k, stage);
     // In the order of StageKind.
     static constexpr void (*kEmitters[])(const KernelContext&, const Stage&) = {
-        emit_pointwise, emit_row_reduce, emit_accumulate, emit_pointwise,
-        emit_matmul,    emit_matmul,     emit_scatter,    emit_sort};
+        emit_pointwise, emit_row_reduce, emit_accumulate, emit_pointwise, emit_matmul,
+        emit_matmul,    emit_scatter,    emit_sort,       emit_solvers};
     kEmitters[static_cast<int>(stage.kind)](k, stage);
   }
 

@@ -3,6 +3,7 @@
 #include <bit>
 #include <numeric>
 
+#include "weft/backends/emit/solvers.h"
 #include "weft/backends/emit/stage_emitter.h"
 #include "weft/backends/gpu/stages.h"
 #include "weft/runtime/base/optimizations.h"
@@ -82,6 +83,8 @@ void plan_flat(KernelPlan& plan) {
   int64_t items = 0;
   if (stage.kind == StageKind::scatter) {
     items = scatter_threads(plan);
+  } else if (stage.kind == StageKind::solver) {
+    items = stage.extent * solver_columns(stage.roots[0]);
   } else if ((plan.tiling = find_tiling(plan.fusion, stage))) {
     plan.launch = {product(plan.tiling->tiles), kMaxThreads,
                    Tiling::kSide * Tiling::kPitch * size_of(ir::dtype_of(plan.tiling->op))};
@@ -176,8 +179,9 @@ KernelPlan::KernelPlan(ir::FusionOp fusion, const Options& options, int64_t give
   if (given_threads != 1) width = widest_access(fusion);
   const Stage& first = stages[0];
   // Alone, a sum over columns needs no tiles: each thread takes whole columns.
-  is_flat = stages.size() == 1 && (is_pointwise(first) || first.kind == StageKind::scatter ||
-                                   first.kind == StageKind::accumulate);
+  is_flat = stages.size() == 1 &&
+            (is_pointwise(first) || first.kind == StageKind::scatter ||
+             first.kind == StageKind::accumulate || first.kind == StageKind::solver);
   if (first.kind == StageKind::sort) {
     plan_sort(*this);
   } else if (!is_flat) {

@@ -51,6 +51,29 @@ constexpr Accessors accessors_for() {
           [](std::byte* data, int64_t i, double value) { store(data, i, from_real<T>(value)); }};
 }
 
+template <DType kType>
+constexpr Accessors tiny_accessors() {
+  Accessors result = accessors_for<Tiny<kType>, uint8_t>();
+  if constexpr (describe_dtype(kType).bits == 4) {
+    result.load_bits = [](const std::byte* data, int64_t i) -> uint64_t {
+      const int bits = load<uint8_t>(data, i) & 15;
+      return kType == i4 && bits >= 8 ? bits - 16 : bits;
+    };
+    result.store_bits = [](std::byte* data, int64_t i, uint64_t bits) {
+      store<uint8_t>(data, i, bits & 15);
+    };
+  }
+  return result;
+}
+
+// Of the real part.
+template <typename T>
+constexpr Accessors complex_accessors() {
+  return {nullptr, nullptr,
+          [](const std::byte* data, int64_t i) -> double { return load<T>(data, 2 * i); },
+          [](std::byte* data, int64_t i, double value) { store(data, i, std::complex<T>(value)); }};
+}
+
 // In the order of DType.
 constexpr Accessors kAccessors[] = {accessors_for<bool>(),
                                     accessors_for<int8_t>(),
@@ -64,8 +87,20 @@ constexpr Accessors kAccessors[] = {accessors_for<bool>(),
                                     accessors_for<Float16, uint16_t>(),
                                     accessors_for<BFloat16, uint16_t>(),
                                     accessors_for<float, uint32_t>(),
-                                    accessors_for<double, uint64_t>()};
-
+                                    accessors_for<double, uint64_t>(),
+                                    complex_accessors<float>(),
+                                    complex_accessors<double>(),
+                                    tiny_accessors<i4>(),
+                                    tiny_accessors<u4>(),
+                                    tiny_accessors<f8e3m4>(),
+                                    tiny_accessors<f8e4m3>(),
+                                    tiny_accessors<f8e4m3fn>(),
+                                    tiny_accessors<f8e4m3fnuz>(),
+                                    tiny_accessors<f8e4m3b11fnuz>(),
+                                    tiny_accessors<f8e5m2>(),
+                                    tiny_accessors<f8e5m2fnuz>(),
+                                    tiny_accessors<f8e8m0fnu>(),
+                                    tiny_accessors<f4e2m1fn>()};
 static_assert(std::size(kAccessors) == std::size(kDTypes));
 
 const Accessors& accessors(const Array& array) {
@@ -83,7 +118,9 @@ void store_bits(const Array& array, int64_t position, uint64_t bits) {
 }
 
 void copy_element(const Array& to, int64_t to_position, const Array& from, int64_t from_position) {
-  store_bits(to, to_position, load_bits(from, from_position));
+  if (!is_complex(from.dtype())) return store_bits(to, to_position, load_bits(from, from_position));
+  const int64_t size = size_of(from.dtype());
+  std::memmove(to.data() + to_position * size, from.data() + from_position * size, size);
 }
 
 double load_real(const Array& array, int64_t position) {
@@ -94,10 +131,25 @@ void store_real(const Array& array, int64_t position, double value) {
   accessors(array).store_real(array.data(), position, value);
 }
 
+std::complex<double> load_complex(const Array& array, int64_t position) {
+  if (array.dtype() == c64) return load<std::complex<float>>(array.data(), position);
+  return array.dtype() == c128 ? load<std::complex<double>>(array.data(), position)
+                               : load_real(array, position);
+}
+
+void store_complex(const Array& array, int64_t position, std::complex<double> value) {
+  if (array.dtype() == c64) return store(array.data(), position, std::complex<float>(value));
+  if (array.dtype() == c128) return store(array.data(), position, value);
+  store_real(array, position, array.dtype() == boolean ? std::abs(value) : value.real());
+}
+
 void convert_element(const Array& to, const Array& from, int64_t position) {
-  if (to.dtype() == from.dtype() || (!is_float(from.dtype()) && !is_float(to.dtype()))) {
+  if (to.dtype() == from.dtype() || (!is_inexact(from.dtype()) && !is_inexact(to.dtype()))) {
     copy_element(to, position, from, position);
-  } else if (is_integer(from.dtype()) && to.dtype() == f32) {  // By way of a double rounds twice.
+  } else if (is_complex(from.dtype())) {
+    store_complex(to, position, load_complex(from, position));
+  } else if (is_integer(from.dtype()) &&
+             real_dtype(to.dtype()) == f32) {  // By way of a double rounds twice.
     const uint64_t bits = load_bits(from, position);
     store_real(to, position, is_signed_integer(from.dtype()) ? float(int64_t(bits)) : float(bits));
   } else {
@@ -111,7 +163,9 @@ int64_t load_index(const Array& array, int64_t position) {
 }
 
 int64_t total_order_key(const Array& array, int64_t position) {
-  const int64_t bits = load_bits(array, position) << (64 - 8 * size_of(array.dtype()));
+  const int64_t bits = is_tiny(array.dtype())
+                           ? std::bit_cast<int64_t>(load_real(array, position))
+                           : load_bits(array, position) << (64 - 8 * size_of(array.dtype()));
   return bits < 0 ? bits ^ INT64_MAX : bits;
 }
 

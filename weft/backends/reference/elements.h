@@ -13,7 +13,7 @@
 
 namespace weft::reference {
 
-// An element's bits. Those of a signed integer are extended with its sign.
+// A real element's bits. Those of a signed integer are extended with its sign.
 uint64_t load_bits(const Array& array, int64_t position);
 void store_bits(const Array& array, int64_t position, uint64_t bits);
 void copy_element(const Array& to, int64_t to_position, const Array& from, int64_t from_position);
@@ -23,6 +23,9 @@ void copy_element(const Array& to, int64_t to_position, const Array& from, int64
 double load_real(const Array& array, int64_t position);
 void store_real(const Array& array, int64_t position, double value);
 
+// A real element has no imaginary part, and drops one that is stored.
+std::complex<double> load_complex(const Array& array, int64_t position);
+void store_complex(const Array& array, int64_t position, std::complex<double> value);
 void convert_element(const Array& to, const Array& from, int64_t position);
 
 // An integer element. An unsigned one that is too large for the result gives its highest value.

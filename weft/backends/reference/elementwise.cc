@@ -10,6 +10,7 @@
 #include "weft/backends/reference/steps.h"
 #include "weft/ir/ops.h"
 #include "weft/ir/types.h"
+#include "weft/runtime/base/status.h"
 
 namespace weft::reference {
 namespace {
@@ -78,6 +79,7 @@ constexpr Row kRows[] = {
     {"stablehlo.exponential", REAL(std::exp(x))},
     {"stablehlo.exponential_minus_one", REAL(std::expm1(x))},
     {"stablehlo.floor", REAL(x == 0 ? x * 0 : std::floor(x))},
+    {"stablehlo.imag", REAL(0)},
     {"stablehlo.is_finite", REAL(std::isfinite(x))},
     {"stablehlo.log", REAL(std::log(x))},
     {"stablehlo.log2", REAL(std::log2(x))},
@@ -91,6 +93,7 @@ constexpr Row kRows[] = {
     {"stablehlo.or", nullptr, INTEGER(x | y)},
     {"stablehlo.popcnt", nullptr, INTEGER(std::popcount(low_bits(x, width)))},
     {"stablehlo.power", REAL(std::pow(x, y)), INTEGER(power(x, y))},
+    {"stablehlo.real", REAL(x)},
     {"stablehlo.remainder", REAL(std::fmod(x, y)), INTEGER(y == 0 ? x : x % y)},
     {"stablehlo.round_nearest_afz", REAL(std::round(x))},
     {"stablehlo.round_nearest_even", REAL(std::nearbyint(x))},
@@ -149,7 +152,7 @@ Kernel row_kernel(mlir::Operation* op) {
       store_real(call.out(), i, row->real(load_real(call.in(), i), load_real(call.in(last), i)));
     });
   }
-  const int width = dtype == boolean ? 1 : 8 * size_of(dtype);
+  const int width = dtype == boolean ? 1 : ir::bits_of(dtype);
   return each_element(op, [=](const Call& call, int64_t i) {
     const Integer x = load_integer(call.in(), i), y = load_integer(call.in(last), i);
     store_bits(call.out(), i, row->integer(x, y, width));
@@ -179,6 +182,12 @@ const llvm::fltSemantics& format_of(mlir::Value tensor) {
 
 // In the op's own type, since rounding a double's result again can give another float.
 Kernel fma_kernel(FmaOp op) {
+  if (is_tiny(ir::dtype_of(op))) {  // A double holds the exact result.
+    return each_element(op, [](const Call& call, int64_t i) {
+      store_real(call.out(), i,
+                 load_real(call.in(0), i) * load_real(call.in(1), i) + load_real(call.in(2), i));
+    });
+  }
   return each_element(op, [&format = format_of(op)](const Call& call, int64_t i) {
     const auto operand = [&](int k) {
       const double real = load_real(call.in(k), i);
@@ -200,8 +209,13 @@ void next_after_element(const Call& call, int64_t i) {
   if (std::isnan(load_real(from, i)) || std::isnan(load_real(to, i))) {
     return store_real(call.out(), i, NAN);
   }
-  const uint64_t sign = uint64_t{1} << (8 * size_of(from.dtype()) - 1);
+  const FloatFormat& format = describe_dtype(from.dtype()).format;
+  const uint64_t sign = format.sign_bit();
   const uint64_t x = load_bits(from, i), y = load_bits(to, i);
+  if (!format.is_signed()) return store_bits(call.out(), i, x + (x < y) - (x > y));
+  if (x == format.sign_bit() + 1 && format.specials == FloatFormat::Specials::nan_negative_zero &&
+      y < x)
+    return store_bits(call.out(), i, 0);
   if (x == y || ((x | y) & ~sign) == 0) return store_bits(call.out(), i, y);
   if ((x & ~sign) == 0) return store_bits(call.out(), i, (y & sign) | 1);
   store_bits(call.out(), i, ((x ^ y) & sign) != 0 || x > y ? x - 1 : x + 1);
@@ -224,24 +238,29 @@ Kernel compare_kernel(CompareOp op) {
 
 // Rounds the mantissa to even, and then sends what the exponent cannot hold to infinity or zero.
 Kernel reduce_precision_kernel(ReducePrecisionOp op) {
-  const llvm::fltSemantics& format = format_of(op);
-  const int width = llvm::APFloat::semanticsSizeInBits(format);
-  const int own_mantissa = llvm::APFloat::semanticsPrecision(format) - 1;
-  const int dropped = own_mantissa - std::min<int64_t>(op.getMantissaBits(), own_mantissa);
-  const bool narrows = op.getExponentBits() < width - 1 - own_mantissa;
+  const DType dtype = is_tiny(ir::dtype_of(op)) ? f32 : ir::dtype_of(op);
+  const FloatFormat& format = describe_dtype(dtype).format;
+  const int dropped =
+      format.mantissa_bits - std::min<int64_t>(op.getMantissaBits(), format.mantissa_bits);
+  const bool narrows = op.getExponentBits() < format.exponent_bits;
   const int bias = narrows ? (1 << (op.getExponentBits() - 1)) - 1 : 0;
-  return each_element(op, [=](const Call& call, int64_t i) {
-    uint64_t bits = load_bits(call.in(), i);
-    if (dropped > 0 && !std::isnan(load_real(call.in(), i))) {
-      const uint64_t unit = uint64_t{1} << dropped, rest = bits % unit;
-      bits += (rest > unit / 2 || (rest == unit / 2 && (bits & unit)) ? unit : 0) - rest;
+  return [=](const Call& call) -> absl::Status {
+    WEFT_ASSIGN_OR_RETURN(const Array work, Array::allocate({dtype, call.in().shape()}));
+    for (int64_t i = 0; i < work.type().element_count(); ++i) {
+      convert_element(work, call.in(), i);
+      if (dropped > 0 && !std::isnan(load_real(work, i))) {
+        const uint64_t bits = load_bits(work, i), unit = uint64_t{1} << dropped, rest = bits % unit;
+        store_bits(
+            work, i,
+            bits + (rest > unit / 2 || (rest == unit / 2 && (bits & unit)) ? unit : 0) - rest);
+      }
+      const double x = load_real(work, i);
+      if (narrows && std::abs(x) >= std::ldexp(1, bias + 1)) store_real(work, i, x * INFINITY);
+      if (narrows && std::abs(x) < std::ldexp(1, 1 - bias)) store_real(work, i, x * 0);
+      convert_element(call.out(), work, i);
     }
-    store_bits(call.out(), i, bits);
-    if (!narrows) return;
-    const double x = load_real(call.out(), i);
-    if (std::abs(x) >= std::ldexp(1, bias + 1)) store_real(call.out(), i, x * INFINITY);
-    if (std::abs(x) < std::ldexp(1, 1 - bias)) store_real(call.out(), i, x * 0);
-  });
+    return absl::OkStatus();
+  };
 }
 
 void converted_element(const Call& call, int64_t i) { convert_element(call.out(), call.in(), i); }

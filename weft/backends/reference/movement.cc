@@ -81,6 +81,19 @@ absl::Status run_same_bytes(const Call& call) {
   return absl::OkStatus();
 }
 
+// An element of 4 bits takes a byte by itself, but half of one within a wider element.
+absl::Status run_bitcast(const Call& call) {
+  const bool from_halves = ir::bits_of(call.in().dtype()) == 4,
+             to_halves = ir::bits_of(call.out().dtype()) == 4;
+  if (from_halves == to_halves) return run_same_bytes(call);
+  const std::byte *from = call.in().data(), low{15};
+  for (int64_t i = 0; i < call.out().type().byte_size(); ++i) {
+    call.out().data()[i] =
+        to_halves ? from[i / 2] >> i % 2 * 4 & low : (from[2 * i] & low) | from[2 * i + 1] << 4;
+  }
+  return absl::OkStatus();
+}
+
 absl::Status run_empty(const Call& call) {
   std::fill_n(call.out().data(), call.out().type().byte_size(), std::byte{0});
   return absl::OkStatus();
@@ -90,7 +103,7 @@ Kernel iota_kernel(IotaOp op) {
   return [dim = op.getIotaDimension()](const Call& call) {
     const Array& out = call.out();
     for_each_index(out.shape(), [&](IndexRef index, int64_t i) {
-      is_float(out.dtype()) ? store_real(out, i, index[dim]) : store_bits(out, i, index[dim]);
+      is_inexact(out.dtype()) ? store_real(out, i, index[dim]) : store_bits(out, i, index[dim]);
     });
     return absl::OkStatus();
   };
@@ -248,7 +261,8 @@ Kernel scatter_kernel(ScatterOp op) {
 
 Kernel movement_kernel(mlir::Operation* op) {
   return llvm::TypeSwitch<mlir::Operation*, Kernel>(op)
-      .Case<ReshapeOp, BitcastConvertOp>([](mlir::Operation*) { return run_same_bytes; })
+      .Case([](ReshapeOp) { return run_same_bytes; })
+      .Case([](BitcastConvertOp) { return run_bitcast; })
       .Case([](ir::EmptyOp) { return run_empty; })
       .Case([](DynamicSliceOp) { return run_dynamic_slice; })
       .Case([](DynamicUpdateSliceOp) { return run_dynamic_update_slice; })

@@ -62,6 +62,18 @@ class CompensatedSum {
   double sum_, lost_ = 0;
 };
 
+struct ComplexSum {
+  explicit ComplexSum(std::complex<double> first) : real(first.real()), imag(first.imag()) {}
+
+  void add(std::complex<double> term) {
+    real.add(term.real());
+    imag.add(term.imag());
+  }
+  std::complex<double> total() const { return {real.total(), imag.total()}; }
+
+  CompensatedSum real, imag;
+};
+
 // One result of a reduce or reduce_window, built from left to right. It is kept in the outputs,
 // except that a sum of floats is kept in doubles.
 class Fold {
@@ -69,14 +81,14 @@ class Fold {
   Fold(const Call& call, bool is_float_sum, int64_t target)
       : call_(call), count_(call.step.outputs.size()), target_(target) {
     for (size_t k = 0; k < count_; ++k) copy_element(call.out(k), target, call.in(count_ + k), 0);
-    if (is_float_sum) sum_.emplace(load_real(call.in(1), 0));
+    if (is_float_sum) sum_.emplace(load_complex(call.in(1), 0));
   }
 
   // Takes in the inputs' elements at `position`, or with none, the initial values.
   void add(std::optional<int64_t> position) {
     const size_t first = position ? 0 : count_;
     if (sum_) {
-      sum_->add(load_real(call_.in(first), position.value_or(0)));
+      sum_->add(load_complex(call_.in(first), position.value_or(0)));
       return;
     }
     const Routine& body = call_.routine();
@@ -92,7 +104,7 @@ class Fold {
   }
 
   absl::Status finish() {
-    if (sum_) store_real(call_.out(), target_, sum_->total());
+    if (sum_) store_complex(call_.out(), target_, sum_->total());
     return status_;
   }
 
@@ -100,14 +112,14 @@ class Fold {
   const Call& call_;
   size_t count_;
   int64_t target_;
-  std::optional<CompensatedSum> sum_;
+  std::optional<ComplexSum> sum_;
   absl::Status status_;
 };
 
 // Folds the elements at place(result index, index), over every index of `folded`.
 template <typename Place>
 Kernel fold_kernel(mlir::Operation* op, Dims folded, Place place) {
-  const bool is_float_sum = is_float(ir::dtype_of(op->getResult(0))) &&
+  const bool is_float_sum = is_inexact(ir::dtype_of(op->getResult(0))) &&
                             ir::combiner_of(op->getRegion(0)) == ir::Combiner::kAdd;
   return [=](const Call& call) {
     absl::Status status;
@@ -138,13 +150,13 @@ Kernel reduce_window_kernel(ReduceWindowOp op) {
   });
 }
 
-// The bits that a routine of two scalars gives for x[i] and y[j].
-uint64_t apply(const Call& call, const Routine& routine, const Array& x, int64_t i, const Array& y,
-               int64_t j, absl::Status& status) {
+// What a routine of two scalars gives for x[i] and y[j].
+const Array& apply(const Call& call, const Routine& routine, const Array& x, int64_t i,
+                   const Array& y, int64_t j, absl::Status& status) {
   copy_element(call.frame[routine.parameters[0]], 0, x, i);
   copy_element(call.frame[routine.parameters[1]], 0, y, j);
   status.Update(routine.run(call.frame));
-  return load_bits(call.frame[routine.results[0]], 0);
+  return call.frame[routine.results[0]];
 }
 
 // Padding is never selected.
@@ -159,12 +171,14 @@ Kernel select_and_scatter_kernel(SelectAndScatterOp op) {
       for_each_index(places.sizes(), [&](IndexRef index, int64_t) {
         const std::optional<int64_t> next = places.position(window, index);
         if (!next) return;
-        if (!best || !apply(call, call.routine(0), operand, *best, operand, *next, status)) {
+        if (!best ||
+            !load_bits(apply(call, call.routine(0), operand, *best, operand, *next, status), 0)) {
           best = next;
         }
       });
       if (!best) return;
-      store_bits(out, *best, apply(call, call.routine(1), out, *best, source, ordinal, status));
+      copy_element(out, *best, apply(call, call.routine(1), out, *best, source, ordinal, status),
+                   0);
     });
     return status;
   };
@@ -251,6 +265,8 @@ absl::Status run_top_k(const Call& call) {
   return absl::OkStatus();
 }
 
+using Complex = std::complex<double>;
+
 // The elements of x, converted to `dtype`, in the order of `dimensions`. T is double for a float.
 template <typename T>
 absl::StatusOr<Array> arranged(const Array& x, DType dtype, IndexRef dimensions) {
@@ -264,6 +280,8 @@ absl::StatusOr<Array> arranged(const Array& x, DType dtype, IndexRef dimensions)
     convert_element(converted, x, position);
     if constexpr (std::is_same_v<T, double>) {
       elements[i] = load_real(converted, position);
+    } else if constexpr (std::is_same_v<T, Complex>) {
+      elements[i] = load_complex(converted, position);
     } else {
       elements[i] = load_bits(converted, position);
     }
@@ -272,6 +290,9 @@ absl::StatusOr<Array> arranged(const Array& x, DType dtype, IndexRef dimensions)
 }
 
 void store_sum(const Array& out, int64_t position, double sum) { store_real(out, position, sum); }
+void store_sum(const Array& out, int64_t position, Complex sum) {
+  store_complex(out, position, sum);
+}
 void store_sum(const Array& out, int64_t position, uint64_t sum) { store_bits(out, position, sum); }
 
 DType accumulator_of(mlir::Operation* op) {
@@ -302,7 +323,7 @@ Kernel dot_kernel(DotGeneralOp op) {
     WEFT_ASSIGN_OR_RETURN(const Array row_of_sums, Array::allocate({dtype_of<T>(), {n}}));
     const std::span<T> x = a.elements<T>(), y = b.elements<T>(), sums = row_of_sums.elements<T>();
     for (int64_t row = 0; row < batch * m; ++row) {
-      std::ranges::fill(sums, 0);
+      std::ranges::fill(sums, T(0));
       for (int64_t k = 0; k < depth; ++k) {
         const T factor = x[row * depth + k], *terms = &y[(row / m * depth + k) * n];
 #pragma GCC unroll 4
@@ -354,7 +375,8 @@ Kernel convolution_kernel(ConvolutionOp op) {
         const std::optional<int64_t> pixel = places.position(result.drop_front(2), tap);
         const int64_t from = (sample * pixels + pixel.value_or(0)) * input.back() + first_channel;
         const int64_t weight = (feature * taps + tap_layout.position(tap)) * depth;
-        for (int64_t k = 0; k < depth; ++k) sum += (pixel ? x[from + k] : 0) * weights[weight + k];
+        for (int64_t k = 0; k < depth; ++k)
+          sum += (pixel ? x[from + k] : T(0)) * weights[weight + k];
       });
       store_sum(call.out(), to.position(result), sum);
     });
@@ -373,9 +395,11 @@ Kernel reduction_kernel(mlir::Operation* op) {
       .Case([](MapOp) { return run_map; })
       .Case([](chlo::TopKOp) { return run_top_k; })
       .Case([](DotGeneralOp op) {
+        if (is_complex(accumulator_of(op))) return dot_kernel<Complex>(op);
         return is_float(accumulator_of(op)) ? dot_kernel<double>(op) : dot_kernel<uint64_t>(op);
       })
       .Case([](ConvolutionOp op) {
+        if (is_complex(accumulator_of(op))) return convolution_kernel<Complex>(op);
         return is_float(accumulator_of(op)) ? convolution_kernel<double>(op)
                                             : convolution_kernel<uint64_t>(op);
       })

@@ -16,6 +16,7 @@
 #include "weft/ir/weft/transform_ops.h"
 #include "weft/runtime/base/interrupt.h"
 #include "weft/runtime/base/status.h"
+#include "weft/runtime/calls/fft/fft.h"
 #include "weft/runtime/calls/registry.h"
 #include "weft/runtime/client/client.h"
 #include "weft/runtime/io/print.h"
@@ -149,14 +150,16 @@ Kernel check_kernel(ir::CheckOp op) {
   };
 }
 
-absl::StatusOr<Kernel> custom_kernel(stablehlo::CustomCallOp op) {
+absl::StatusOr<Kernel> library_kernel(mlir::Operation* op, weft::Step::Call action) {
   const auto step = std::make_shared<weft::Step>(
-      weft::Step{.action = op.describe(),
+      weft::Step{.action = std::move(action),
                  .read_slots = static_cast<int>(op->getNumOperands()),
                  .written_slots = static_cast<int>(op->getNumResults())});
   WEFT_ASSIGN_OR_RETURN(Handler handler, bind_on_host(*step));
-  const auto aliases = llvm::map_to_vector(llvm::seq(op->getNumResults()),
-                                           [&](unsigned i) { return op.aliased_operand(i); });
+  auto custom = llvm::dyn_cast<stablehlo::CustomCallOp>(op);
+  const auto aliases = llvm::map_to_vector(llvm::seq(op->getNumResults()), [&](unsigned i) {
+    return custom ? custom.aliased_operand(i) : std::nullopt;
+  });
   return [step, aliases, handler = std::move(handler)](const Call& call) {
     std::vector<Array> operands = call.frame.arrays(call.step.inputs);
     const std::vector<Array> results = call.frame.arrays(call.step.outputs);
@@ -167,6 +170,17 @@ absl::StatusOr<Kernel> custom_kernel(stablehlo::CustomCallOp op) {
     }
     return run_on_arrays(handler, operands, results);
   };
+}
+
+// By the definition it would take the square of the length, so this one shares the library.
+absl::StatusOr<Kernel> fft_kernel(stablehlo::FftOp op) {
+  if (ir::element_count(op) == 0) return [](const Call&) { return absl::OkStatus(); };
+  const bool is_inverse =
+      op.getFftType() == stablehlo::FftType::IFFT || op.getFftType() == stablehlo::FftType::IRFFT;
+  return library_kernel(
+      op, {kFftCall,
+           {{"inverse", int64_t{is_inverse}}, {"rank", std::ssize(op.getFftLength())}},
+           ir::declared_types(op)});
 }
 
 Kernel collective_kernel(ir::CollectiveOp op, const Options& options) {
@@ -245,11 +259,14 @@ class Translator {
     if (auto constant = llvm::dyn_cast<stablehlo::ConstantOp>(op)) {
       WEFT_ASSIGN_OR_RETURN(step.kernel, constant_kernel(constant.getValue()));
     } else if (auto custom = llvm::dyn_cast<stablehlo::CustomCallOp>(op)) {
-      WEFT_ASSIGN_OR_RETURN(step.kernel, custom_kernel(custom));
+      WEFT_ASSIGN_OR_RETURN(step.kernel, library_kernel(op, custom.describe()));
+    } else if (auto fft = llvm::dyn_cast<stablehlo::FftOp>(op)) {
+      WEFT_ASSIGN_OR_RETURN(step.kernel, fft_kernel(fft));
     } else if (auto collective = llvm::dyn_cast<ir::CollectiveOp>(op)) {
       step.kernel = collective_kernel(collective, options_);
     }
-    for (auto* make : {elementwise_kernel, movement_kernel, reduction_kernel, random_bits_kernel}) {
+    for (auto* make : {complex_kernel, elementwise_kernel, linalg_kernel, movement_kernel,
+                       reduction_kernel, random_bits_kernel}) {
       if (!step.kernel) step.kernel = make(op);
     }
     if (!step.kernel) {
@@ -307,7 +324,8 @@ class ReferenceExecutable : public LocalExecutable {
                    std::span<const Array> results) const override {
     Frame frame(slot_types_);
     for (auto [slot, argument] : llvm::zip(main_->parameters, arguments)) {
-      frame.assign(slot, argument);
+      // After `lower-types`, the program sees the same bytes as another type.
+      frame.assign(slot, Array::borrow(slot_types_[slot], argument.data()));
     }
     WEFT_RETURN_IF_ERROR(main_->run(frame));
     for (auto [slot, result] : llvm::zip(main_->results, results)) {

@@ -34,7 +34,7 @@ class Frame {
 
  private:
   std::span<const ArrayType> types_;
-  std::vector<uint64_t> scalars_;
+  std::vector<std::complex<double>> scalars_;
   std::vector<Array> arrays_;
 };
 
@@ -70,6 +70,8 @@ struct Call {
 };
 
 // Each gives null for an op of another family.
+Kernel complex_kernel(mlir::Operation* op);  // Elementwise ops that compute with complex numbers.
+Kernel linalg_kernel(mlir::Operation* op);
 Kernel elementwise_kernel(mlir::Operation* op);
 Kernel movement_kernel(mlir::Operation* op);
 Kernel reduction_kernel(mlir::Operation* op);

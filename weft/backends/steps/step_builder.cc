@@ -36,10 +36,11 @@ bool are_equal_kernels(ir::FusionOp a, ir::FusionOp b) {
                                                     OperationEquivalence::IgnoreLocations);
 }
 
-Step::Call message(const char* name, llvm::StringRef format, mlir::ValueRange operands) {
-  Step::Call call{.name = name, .attributes = {{"format", format.str()}}, .has_effect = true};
-  for (Value operand : operands) call.types.push_back(ir::array_type_of(operand));
-  return call;
+Step::Call message(const char* name, llvm::StringRef format, Operation* op) {
+  return {.name = name,
+          .attributes = {{"format", format.str()}},
+          .types = ir::declared_types(op),
+          .has_effect = true};
 }
 
 std::string name_of(const Step& step) {
@@ -131,11 +132,9 @@ std::vector<Step> StepBuilder::steps_of(mlir::Region& region) {
     } else if (isa<ir::CollectiveOp, ir::AwaitOp>(op)) {
       steps.push_back(collective_step(&op));
     } else if (auto print = dyn_cast<ir::PrintOp>(op)) {
-      steps.push_back(
-          call_step(print, message(Step::Call::kPrint, print.getFormat(), op.getOperands())));
+      steps.push_back(call_step(print, message(Step::Call::kPrint, print.getFormat(), print)));
     } else if (auto check = dyn_cast<ir::CheckOp>(op)) {
-      steps.push_back(
-          call_step(check, message(Step::Call::kCheck, check.getMessage(), op.getOperands())));
+      steps.push_back(call_step(check, message(Step::Call::kCheck, check.getMessage(), check)));
     }
     if (first < steps.size()) {
       const Step& step = steps[first];

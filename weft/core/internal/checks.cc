@@ -31,7 +31,7 @@ bool is_movable(Operation* op) {
          !isa<stablehlo::WhileOp, stablehlo::CustomCallOp, stablehlo::PartitionIdOp,
               stablehlo::ReplicaIdOp>(inner));
     const bool is_exact =
-        llvm::none_of(inner->getOperands(), [](Value x) { return is_float(ir::dtype_of(x)); });
+        llvm::none_of(inner->getOperands(), [](Value x) { return is_inexact(ir::dtype_of(x)); });
     return is_plain && is_exact ? mlir::WalkResult::advance() : mlir::WalkResult::interrupt();
   };
   return is_annotation(op) || !op->walk(visit).wasInterrupted();
@@ -183,7 +183,7 @@ void hoist_checks(mlir::func::FuncOp main) {
 std::optional<ArgumentChecks> extract_argument_checks(mlir::func::FuncOp main) {
   // An argument that a GPU has computed must be fetched first.
   const auto is_small_integer = [](Value x) {
-    return !is_float(ir::dtype_of(x)) && ir::element_count(x) <= kMaxElementsToMove;
+    return !is_inexact(ir::dtype_of(x)) && ir::element_count(x) <= kMaxElementsToMove;
   };
   ArgumentChecks checks{mlir::ModuleOp::create(main.getLoc())};
   ir::Builder b(main.getLoc(), checks.module->getBodyRegion());

@@ -33,7 +33,7 @@ std::string key_of(const char* name, const Tensors& operands, const Attributes& 
   for (const Tensor& operand : operands) {
     const TensorImpl& impl = TensorImpl::of(operand);
     // A number is a run-time value, but whether it fits a dtype is checked during the trace.
-    uint16_t too_large_for = 0;
+    uint32_t too_large_for = 0;
     if (impl.number && is_integer(impl.number->dtype)) {
       for (const DType dtype : kAllDTypes)
         too_large_for = too_large_for * 2 + !fits(*impl.number, dtype);

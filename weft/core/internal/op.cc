@@ -69,14 +69,15 @@ DType common_dtype(const Tensors& tensors) {
   }
   for (const Tensor& tensor : tensors) {
     if (!tensor.is_weak()) continue;
-    if (is_float(tensor.dtype())) dtype = float_dtype(dtype);
+    if (is_inexact(tensor.dtype())) dtype = float_dtype(dtype);
+    if (is_complex(tensor.dtype())) dtype = complex_dtype(dtype);
     if (dtype == boolean) dtype = i32;
   }
   return dtype;
 }
 
 DType float_dtype(DType dtype) {
-  if (is_float(dtype)) return dtype;
+  if (is_inexact(dtype)) return dtype;
   return size_of(dtype) == 8 ? f64 : f32;
 }
 
@@ -84,7 +85,7 @@ bool fits(Number number, DType dtype) {
   if (!is_integer(number.dtype) || !is_integer(dtype)) return true;
   if (number.dtype == u64) return dtype == u64;
   if (is_unsigned_integer(dtype) && number.integer < 0) return false;
-  const int64_t value_bits = 8 * size_of(dtype) - (is_signed_integer(dtype) ? 1 : 0);
+  const int64_t value_bits = describe_dtype(dtype).bits - (is_signed_integer(dtype) ? 1 : 0);
   return value_bits >= 63 ||
          (number.integer < 0 ? ~number.integer : number.integer) >> value_bits == 0;
 }
@@ -97,7 +98,7 @@ Tensor cast(const Tensor& x, DType dtype) {
                           : absl::StrCat(impl.number->integer),
          " does not fit in ", describe(dtype));
   }
-  if (impl.literal && (is_float(dtype) || (is_integer(dtype) && !is_float(x.dtype())))) {
+  if (impl.literal && (is_inexact(dtype) || (is_integer(dtype) && !is_float(x.dtype())))) {
     return primitive::constant(*impl.number, dtype);
   }
   if (x.dtype() == dtype) return with_weakness(x, false);
@@ -113,7 +114,8 @@ Tensors strong(Tensors tensors) {
 }
 
 bool weak_suits(const Tensor& x, DType dtype) {
-  return x.is_weak() && (is_float(dtype) || (is_integer(dtype) && is_integer(x.dtype())));
+  return x.is_weak() && (is_complex(dtype) || (is_float(dtype) && !is_complex(x.dtype())) ||
+                         (is_integer(dtype) && is_integer(x.dtype())));
 }
 
 Tensor resolve_weak(const Tensor& x, DType dtype) {

@@ -96,7 +96,7 @@ Tensor run_array_op(const char* name, const Operand& x, const Attributes& attrib
 
 // The dtype in which the tensors combine, unless all are weak and the result stays so.
 DType common_dtype(const Tensors& tensors);
-// The dtype itself if it is a float, and otherwise the float that holds it.
+// The dtype itself if it is inexact, and otherwise the float that holds it.
 DType float_dtype(DType dtype);
 // Refuses a weak integer that does not fit: now if it is known, and otherwise when the program
 // runs. The result is strong.

@@ -10,18 +10,20 @@ using primitive::Comparison;
 
 namespace {
 
-// The dtypes on which an op is defined. A kFloat op converts the others; the rest refuse them.
-enum Domain { kAny, kNumeric, kFloat, kBits, kInteger };
+// The dtypes on which an op is defined. kInexact and kFloat convert integers; the rest refuse what
+// they lack.
+enum Domain { kAny, kNumeric, kOrdered, kReal, kInexact, kFloat, kBits, kInteger };
 
 bool all_weak(const Tensors& tensors) { return std::ranges::all_of(tensors, &Tensor::is_weak); }
 
 // Weak scalars among themselves keep all the precision of a C++ number.
 DType dtype_for(const Tensors& operands, Domain domain) {
   DType dtype = common_dtype(operands);
-  if (all_weak(operands)) dtype = is_float(dtype) ? f64 : i64;
-  if (domain == kFloat) return float_dtype(dtype);
-  if ((dtype == boolean && (domain == kNumeric || domain == kInteger)) ||
-      (is_float(dtype) && (domain == kBits || domain == kInteger))) {
+  if (all_weak(operands)) dtype = is_complex(dtype) ? c128 : is_float(dtype) ? f64 : i64;
+  if (domain == kInexact || domain == kFloat) dtype = float_dtype(dtype);
+  if ((dtype == boolean && (domain == kNumeric || domain == kReal || domain == kInteger)) ||
+      (is_complex(dtype) && (domain == kOrdered || domain == kReal || domain == kFloat)) ||
+      (is_inexact(dtype) && (domain == kBits || domain == kInteger))) {
     fail("is not defined for ", describe(dtype));
   }
   return dtype;
@@ -38,7 +40,8 @@ Tensor broadcasting_op(const char* name, Domain domain, std::initializer_list<Op
         Tensors alike;
         for (const Tensor& x : given) alike.push_back(broadcast(cast(x, dtype), shape));
         const Tensor result = body(alike);
-        return Tensors{with_weakness(result, all_weak(given) && result.dtype() == dtype)};
+        return Tensors{with_weakness(
+            result, all_weak(given) && real_dtype(result.dtype()) == real_dtype(dtype))};
       })[0];
 }
 
@@ -51,7 +54,7 @@ Tensor emit(const char* name, Domain domain, const char* op,
 }
 
 Tensor rounding(const char* name, const char* op, const Operand& x) {
-  return broadcasting_op(name, kAny, {x}, [&](const Tensors& v) {
+  return broadcasting_op(name, kOrdered, {x}, [&](const Tensors& v) {
     return is_float(v[0].dtype()) ? primitive::elementwise(op, v) : v[0];
   });
 }
@@ -63,7 +66,7 @@ Tensor compare(const char* name, Comparison comparison, const Operand& x, const 
 }
 
 Tensor integer_pow(const Tensor& x, int64_t exponent) {
-  if (exponent < 0 && !is_float(x.dtype())) fail("an integer cannot have a negative exponent");
+  if (exponent < 0 && !is_inexact(x.dtype())) fail("an integer cannot have a negative exponent");
   Tensor result, power = x;
   for (uint64_t bits = exponent < 0 ? -static_cast<uint64_t>(exponent) : exponent; bits;
        bits >>= 1) {
@@ -91,7 +94,8 @@ Tensor astype(const Operand& x, DType dtype) {
 
 Tensor bitcast(const Operand& x, DType dtype) {
   return run_array_op("bitcast", x, dtype, [&](const Tensor& v) {
-    if (size_of(v.dtype()) != size_of(dtype) || v.dtype() == boolean || dtype == boolean) {
+    if (describe_dtype(v.dtype()).bits != describe_dtype(dtype).bits || v.dtype() == boolean ||
+        dtype == boolean || is_complex(v.dtype()) != is_complex(dtype)) {
       fail("cannot view ", type_string(v), " as ", describe(dtype));
     }
     return primitive::elementwise("stablehlo.bitcast_convert", {v}, dtype);
@@ -105,8 +109,43 @@ Tensor stop_gradient(const Operand& x) {
 
 Tensor abs(const Operand& x) {
   return broadcasting_op("abs", kAny, {x}, [](const Tensors& v) {
-    const bool has_sign = is_float(v[0].dtype()) || is_signed_integer(v[0].dtype());
-    return has_sign ? primitive::elementwise("stablehlo.abs", v) : v[0];
+    const bool has_sign = is_inexact(v[0].dtype()) || is_signed_integer(v[0].dtype());
+    return has_sign ? primitive::elementwise("stablehlo.abs", v, real_dtype(v[0].dtype())) : v[0];
+  });
+}
+
+Tensor real(const Operand& x) {
+  return broadcasting_op("real", kAny, {x}, [](const Tensors& v) {
+    return is_complex(v[0].dtype())
+               ? primitive::elementwise("stablehlo.real", v, real_dtype(v[0].dtype()))
+               : v[0];
+  });
+}
+
+Tensor imag(const Operand& x) {
+  return broadcasting_op("imag", kAny, {x}, [](const Tensors& v) {
+    return is_complex(v[0].dtype())
+               ? primitive::elementwise("stablehlo.imag", v, real_dtype(v[0].dtype()))
+               : zeros_like(v[0]);
+  });
+}
+
+Tensor conj(const Operand& x) {
+  return broadcasting_op("conj", kAny, {x}, [](const Tensors& v) {
+    return is_complex(v[0].dtype()) ? make_complex(real(v[0]), -imag(v[0])) : v[0];
+  });
+}
+
+Tensor angle(const Operand& x) {
+  return broadcasting_op("angle", kInexact, {x},
+                         [](const Tensors& v) { return atan2(imag(v[0]), real(v[0])); });
+}
+
+Tensor make_complex(const Operand& real, const Operand& imag) {
+  return broadcasting_op("make_complex", kFloat, {real, imag}, [](const Tensors& v) {
+    const DType dtype = complex_dtype(v[0].dtype());
+    return primitive::elementwise(
+        "stablehlo.complex", {cast(v[0], real_dtype(dtype)), cast(v[1], real_dtype(dtype))}, dtype);
   });
 }
 
@@ -121,20 +160,20 @@ Tensor square(const Operand& x) {
   return broadcasting_op("square", kNumeric, {x}, [](const Tensors& v) { return v[0] * v[0]; });
 }
 
-Tensor sqrt(const Operand& x) { return emit("sqrt", kFloat, "stablehlo.sqrt", {x}); }
-Tensor rsqrt(const Operand& x) { return emit("rsqrt", kFloat, "stablehlo.rsqrt", {x}); }
-Tensor cbrt(const Operand& x) { return emit("cbrt", kFloat, "stablehlo.cbrt", {x}); }
-Tensor exp(const Operand& x) { return emit("exp", kFloat, "stablehlo.exponential", {x}); }
+Tensor sqrt(const Operand& x) { return emit("sqrt", kInexact, "stablehlo.sqrt", {x}); }
+Tensor rsqrt(const Operand& x) { return emit("rsqrt", kInexact, "stablehlo.rsqrt", {x}); }
+Tensor cbrt(const Operand& x) { return emit("cbrt", kInexact, "stablehlo.cbrt", {x}); }
+Tensor exp(const Operand& x) { return emit("exp", kInexact, "stablehlo.exponential", {x}); }
 Tensor expm1(const Operand& x) {
-  return emit("expm1", kFloat, "stablehlo.exponential_minus_one", {x});
+  return emit("expm1", kInexact, "stablehlo.exponential_minus_one", {x});
 }
-Tensor log(const Operand& x) { return emit("log", kFloat, "stablehlo.log", {x}); }
-Tensor log1p(const Operand& x) { return emit("log1p", kFloat, "stablehlo.log_plus_one", {x}); }
-Tensor sin(const Operand& x) { return emit("sin", kFloat, "stablehlo.sine", {x}); }
-Tensor cos(const Operand& x) { return emit("cos", kFloat, "stablehlo.cosine", {x}); }
-Tensor tan(const Operand& x) { return emit("tan", kFloat, "stablehlo.tan", {x}); }
-Tensor tanh(const Operand& x) { return emit("tanh", kFloat, "stablehlo.tanh", {x}); }
-Tensor sigmoid(const Operand& x) { return emit("sigmoid", kFloat, "stablehlo.logistic", {x}); }
+Tensor log(const Operand& x) { return emit("log", kInexact, "stablehlo.log", {x}); }
+Tensor log1p(const Operand& x) { return emit("log1p", kInexact, "stablehlo.log_plus_one", {x}); }
+Tensor sin(const Operand& x) { return emit("sin", kInexact, "stablehlo.sine", {x}); }
+Tensor cos(const Operand& x) { return emit("cos", kInexact, "stablehlo.cosine", {x}); }
+Tensor tan(const Operand& x) { return emit("tan", kInexact, "stablehlo.tan", {x}); }
+Tensor tanh(const Operand& x) { return emit("tanh", kInexact, "stablehlo.tanh", {x}); }
+Tensor sigmoid(const Operand& x) { return emit("sigmoid", kInexact, "stablehlo.logistic", {x}); }
 Tensor erf(const Operand& x) { return emit("erf", kFloat, "chlo.erf", {x}); }
 Tensor erfc(const Operand& x) { return emit("erfc", kFloat, "chlo.erfc", {x}); }
 Tensor erfinv(const Operand& x) { return emit("erfinv", kFloat, "chlo.erf_inv", {x}); }
@@ -145,12 +184,15 @@ Tensor round(const Operand& x) { return rounding("round", "stablehlo.round_neare
 Tensor isnan(const Operand& x) { return compare("isnan", Comparison::kNotEqual, x, x); }
 
 Tensor isinf(const Operand& x) {
-  return broadcasting_op("isinf", kFloat, {x},
-                         [](const Tensors& v) { return abs(v[0]) == INFINITY; });
+  return broadcasting_op("isinf", kInexact, {x}, [](const Tensors& v) {
+    const Tensor in_real = abs(real(v[0])) == INFINITY;
+    return is_complex(v[0].dtype()) ? in_real | isinf(imag(v[0])) : in_real;
+  });
 }
 
 Tensor isfinite(const Operand& x) {
-  return broadcasting_op("isfinite", kFloat, {x}, [](const Tensors& v) {
+  return broadcasting_op("isfinite", kInexact, {x}, [](const Tensors& v) {
+    if (is_complex(v[0].dtype())) return isfinite(real(v[0])) & isfinite(imag(v[0]));
     return primitive::elementwise("stablehlo.is_finite", v, boolean);
   });
 }
@@ -162,7 +204,7 @@ Tensor minimum(const Operand& x, const Operand& y) {
   return emit("minimum", kAny, "stablehlo.minimum", {x, y});
 }
 Tensor atan2(const Operand& y, const Operand& x) {
-  return emit("atan2", kFloat, "stablehlo.atan2", {y, x});
+  return emit("atan2", kInexact, "stablehlo.atan2", {y, x});
 }
 
 Tensor pow(const Operand& x, const Operand& y) {
@@ -186,7 +228,7 @@ Tensor logaddexp(const Operand& x, const Operand& y) {
 }
 
 Tensor floor_divide(const Operand& x, const Operand& y) {
-  return broadcasting_op("floor_divide", kNumeric, {x, y}, [](const Tensors& v) {
+  return broadcasting_op("floor_divide", kReal, {x, y}, [](const Tensors& v) {
     const Tensor remainder = primitive::elementwise("stablehlo.remainder", v);
     const Tensor quotient = is_float(v[0].dtype()) ? round((v[0] - remainder) / v[1])
                                                    : primitive::elementwise("stablehlo.divide", v);
@@ -195,7 +237,7 @@ Tensor floor_divide(const Operand& x, const Operand& y) {
 }
 
 Tensor operator%(const Operand& x, const Operand& y) {
-  return broadcasting_op("operator%", kNumeric, {x, y}, [](const Tensors& v) {
+  return broadcasting_op("operator%", kReal, {x, y}, [](const Tensors& v) {
     const Tensor remainder = primitive::elementwise("stablehlo.remainder", v);
     if (is_unsigned_integer(remainder.dtype())) return remainder;
     return where(rounded_up(remainder, v[1]), remainder + v[1], remainder);
@@ -232,7 +274,7 @@ Tensor operator*(const Operand& x, const Operand& y) {
   return emit("operator*", kAny, "stablehlo.multiply", {x, y}, "stablehlo.and");
 }
 Tensor operator/(const Operand& x, const Operand& y) {
-  return emit("operator/", kFloat, "stablehlo.divide", {x, y});
+  return emit("operator/", kInexact, "stablehlo.divide", {x, y});
 }
 Tensor operator&(const Operand& x, const Operand& y) {
   return emit("operator&", kBits, "stablehlo.and", {x, y});

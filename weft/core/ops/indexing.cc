@@ -62,7 +62,8 @@ Tensor read_block(const Tensor& x, std::span<const Tensor> starts, const Shape& 
 
 // An update may not change x's dtype, so it may not lose its fraction on the way in.
 Tensor cast_update(const Tensor& update, const Tensor& x) {
-  if (is_float(update.dtype()) && !is_float(x.dtype())) {
+  if ((is_inexact(update.dtype()) && !is_inexact(x.dtype())) ||
+      (is_complex(update.dtype()) && !is_complex(x.dtype()))) {
     fail("cannot write ", type_string(update), " into ", type_string(x), "; use astype");
   }
   return cast(update, x.dtype());

@@ -3,21 +3,28 @@
 #include <algorithm>
 #include <cmath>
 
+#include "weft/ir/builder.h"
+
 namespace weft {
 
 using namespace detail;
 using primitive::Dims;
 
 Tensor detail::lowest(DType dtype) {
-  if (is_float(dtype)) return primitive::constant(Number(-INFINITY), dtype);
-  const int64_t value = is_signed_integer(dtype) ? int64_t{-1} << (8 * size_of(dtype) - 1) : 0;
+  if (is_inexact(dtype))
+    return primitive::constant(
+        Number(static_cast<double>(ir::identity_of(ir::Combiner::kMax, dtype))), dtype);
+  const int64_t value =
+      is_signed_integer(dtype) ? int64_t{-1} << (describe_dtype(dtype).bits - 1) : 0;
   return primitive::constant(Number(value), dtype);
 }
 
 Tensor detail::highest(DType dtype) {
-  if (is_float(dtype)) return primitive::constant(Number(INFINITY), dtype);
+  if (is_inexact(dtype))
+    return primitive::constant(
+        Number(static_cast<double>(ir::identity_of(ir::Combiner::kMin, dtype))), dtype);
   const int64_t bits =
-      dtype == boolean ? 1 : 8 * size_of(dtype) - (is_signed_integer(dtype) ? 1 : 0);
+      dtype == boolean ? 1 : describe_dtype(dtype).bits - (is_signed_integer(dtype) ? 1 : 0);
   return primitive::constant(Number(~uint64_t{0} >> (64 - bits)), dtype);
 }
 
@@ -32,7 +39,7 @@ Tensor detail::with_room_to_sum(const Tensor& x, int64_t count) {
   const DType dtype = x.dtype();
   if (is_float(dtype) || size_of(dtype) >= 4) return x;
   const bool is_unsigned = is_unsigned_integer(dtype);
-  const int64_t values = int64_t{1} << 8 * size_of(dtype);
+  const int64_t values = int64_t{1} << describe_dtype(dtype).bits;
   const int64_t magnitude = dtype == boolean ? 1 : is_unsigned ? values - 1 : values / 2;
   const int64_t room = is_unsigned ? UINT32_MAX : INT32_MAX;
   return count <= room / magnitude ? x : cast(x, is_unsigned ? u64 : i64);
@@ -94,7 +101,9 @@ Tensor reduction(const char* name, const Operand& x, const Axes& axes, bool keep
 Tensor variance(const Tensor& x, const Dims& axes, int ddof) {
   const int64_t count = reduced_count(x, axes);
   const Tensor centred = x - spread(total(x, axes) / count, x, axes);
-  return total(square(centred), axes) / std::max<int64_t>(count - ddof, 0);
+  const Tensor squares =
+      is_complex(x.dtype()) ? square(real(centred)) + square(imag(centred)) : square(centred);
+  return total(squares, axes) / std::max<int64_t>(count - ddof, 0);
 }
 
 Tensor arg_extreme(const char* name, const Operand& x, std::optional<int> axis, bool keepdims,

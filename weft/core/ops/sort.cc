@@ -12,7 +12,7 @@ namespace {
 Tensors sort_by_first(const Tensors& operands, int axis, bool descending) {
   return primitive::sort(operands, axis, [&](const Tensors& elements) {
     const Tensor &a = elements[descending ? 1 : 0], &b = elements[descending ? 0 : 1];
-    return Tensors{is_float(a.dtype()) ? (a < b) | (isnan(b) & ~isnan(a)) : a < b};
+    return Tensors{is_inexact(a.dtype()) ? (a < b) | (isnan(b) & ~isnan(a)) : a < b};
   });
 }
 
@@ -40,6 +40,7 @@ std::pair<Tensor, Tensor> top_k(const Operand& x, Exact<int64_t> k) {
   const Tensors best = run_program("top_k", x.where(), {tensor_of(x)}, k, [&](const Tensors& v) {
     if (k < 0 || k > v[0].dim(-1))
       fail("cannot take ", k, " from the last axis of ", type_string(v[0]));
+    if (is_complex(v[0].dtype())) fail("is not defined for ", describe(v[0].dtype()));
     check_indices_fit(v[0].dim(-1));
     // The primitive orders by bits, which would put a NaN with its sign set last.
     const Tensor canonical = is_float(v[0].dtype()) ? where(isnan(v[0]), NAN, v[0]) : v[0];

@@ -1,13 +1,17 @@
 #include "weft/ir/import/import.h"
 
+#include <numbers>
+
 #include "absl/strings/str_cat.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "mlir/IR/Verifier.h"
 
 #include "weft/ir/expr.h"
+#include "weft/ir/import/lapack.h"
 #include "weft/ir/import/replica_groups.h"
 #include "weft/ir/stablehlo/collective_ops.h"
 #include "weft/ir/stablehlo/custom_call_ops.h"
+#include "weft/runtime/calls/seed.h"
 
 namespace weft::ir {
 namespace {
@@ -100,44 +104,37 @@ const BuiltinCall* find_builtin_call(llvm::StringRef target) {
   return found == std::end(kBuiltinCalls) ? nullptr : found;
 }
 
-// The dimensions of the i-th of `tensors`, from the slowest in memory to the fastest.
-mlir::FailureOr<Dims> memory_order(CustomCallOp op, mlir::ArrayAttr layouts, ValueRange tensors,
-                                   size_t i) {
-  const Dims row_major = dim_range(0, rank_of(tensors[i]));
-  if (!layouts) return row_major;
-  const auto layout =
-      layouts.size() == tensors.size() ? dyn_cast<mlir::DenseIntElementsAttr>(layouts[i]) : nullptr;
-  Dims order;
-  if (layout && layout.size() <= row_major.size()) {
-    for (const llvm::APInt& d : layout) order.insert(order.begin(), d.getLimitedValue());
-  }
-  // A token has no dimension as it is written.
-  if (element_count(tensors[i]) == 0) return row_major;
-  if (!std::ranges::is_permutation(order, row_major))
-    return op.emitOpError("needs a layout for each tensor, that lists each dimension once");
-  return order;
-}
-
 Rewritten import_op(Builder& b, CustomCallOp op) {
   if (const BuiltinCall* known = find_builtin_call(op.getCallTargetName()))
     return known->rule(b, op);
-  Values inputs, results;
-  for (auto [i, x] : llvm::enumerate(op.getInputs())) {
-    const auto order = memory_order(op, op.getOperandLayoutsAttr(), op.getInputs(), i);
-    if (failed(order)) return mlir::failure();
-    inputs.push_back(b.transpose(x, *order));
+  if (std::optional<Values> raised = raise_lapack_call(b, op)) return *raised;
+  return without_layouts(b, op);
+}
+
+// For a seed that no other call has had.
+Rewritten import_op(Builder& b, RngOp op) {
+  const DType dtype = dtype_of(op.getResult()), real = dtype == f64 ? f64 : f32;
+  auto seed = call_kernel(b, kSeedCall, {}, b.type(u64, {2}))[0].getDefiningOp<CustomCallOp>();
+  seed.setHasSideEffect(true);
+  const Expr bits(
+      b, RngBitGeneratorOp::create(b, b.type(u64, {2}), b.type(u64, shape_of(op.getResult())),
+                                   RngAlgorithm::THREE_FRY, seed.getResult(0))
+             .getOutput());
+  const auto parameter = [&](Value x, DType wide) { return Expr(b, x).to(wide); };
+  if (!is_float(dtype)) {
+    const Expr low = parameter(op.getA(), u64);
+    return Values{(low + bits % max(parameter(op.getB(), u64) - low, 1)).to(dtype)};
   }
-  auto call = cast<CustomCallOp>(b.clone(*op));
-  call->setOperands(inputs);
-  call.removeOperandLayoutsAttr();
-  call.removeResultLayoutsAttr();
-  for (auto [i, y] : llvm::enumerate(call.getResults())) {
-    const auto order = memory_order(op, op.getResultLayoutsAttr(), op.getResults(), i);
-    if (failed(order)) return mlir::failure();
-    y.setType(type_of(y).clone(pick(shape_of(y), *order)));
-    results.push_back(b.transpose(y, invert_permutation(*order)));
+  const Expr first = parameter(op.getA(), real), second = parameter(op.getB(), real);
+  if (op.getRngDistribution() == RngDistribution::NORMAL) {
+    const Expr inside = ((bits >> 12).to(f64) + 0.5) * 0x1p-51 - 1;
+    return Values{(first + second * (std::numbers::sqrt2 * inside.apply<chlo::ErfInvOp>()).to(real))
+                      .to(dtype)};
   }
-  return results;
+  // Rounding could reach the upper end, which is left out.
+  const Expr drawn =
+      (first + (second - first) * ((bits >> 11).to(f64) * 0x1p-53).to(real)).to(dtype);
+  return Values{select(drawn < drawn.with(op.getB()), drawn, drawn.with(op.getA()))};
 }
 
 // A program that JAX serialises has CHLO's ops as composites. Inlined, top_k would be a full sort.
@@ -230,17 +227,18 @@ mlir::LogicalResult import_ops(mlir::ModuleOp module) {
   if (failed(list_replica_groups(module))) return mlir::failure();
   llvm::SmallVector<Operation*> ops;  // Inner ones first, since a rule may copy a region.
   module.walk([&](Operation* op) {
-    if (isa<AfterAllOp, CollectiveReduceOp, CreateTokenOp, CustomCallOp, chlo::ScanOp>(op) ||
+    if (isa<AfterAllOp, CollectiveReduceOp, CreateTokenOp, CustomCallOp, RngOp, chlo::ScanOp>(op) ||
         is_chlo_op(op))
       ops.push_back(op);
   });
   if (!ops.empty() && failed(mlir::verify(module))) return mlir::failure();
   for (Operation* op : ops) {
     Builder b(op);
-    const Rewritten values = llvm::TypeSwitch<Operation*, Rewritten>(op)
-                                 .Case<CollectiveReduceOp, CompositeOp, CustomCallOp, chlo::ScanOp>(
-                                     [&](auto known) { return import_op(b, known); })
-                                 .Default([&](Operation*) { return import_token(b, op); });
+    const Rewritten values =
+        llvm::TypeSwitch<Operation*, Rewritten>(op)
+            .Case<CollectiveReduceOp, CompositeOp, CustomCallOp, RngOp, chlo::ScanOp>(
+                [&](auto known) { return import_op(b, known); })
+            .Default([&](Operation*) { return import_token(b, op); });
     if (failed(values)) return mlir::failure();
     if (!llvm::equal(ValueRange(*values).getTypes(), op->getResultTypes())) {
       return op->emitOpError("has results that do not suit its operands");

@@ -7,6 +7,7 @@
 #include "weft/ir/diagnostics.h"
 #include "weft/ir/import/import.h"
 #include "weft/ir/import/nesting.h"
+#include "weft/ir/import/tuples.h"
 #include "weft/ir/import/unsupported.h"
 #include "weft/ir/ops.h"
 #include "weft/ir/sdy/sharding_ops.h"
@@ -48,6 +49,23 @@ absl::StatusOr<std::string> decode_program(llvm::StringRef bytes) {
   return absl::StrReplaceAll(*text, {{"\u00A0", " "}});  // As in text copied from a web page.
 }
 
+LogicalResult verify_declared_type(Operation* op, mlir::TypeRange inputs, mlir::TypeRange results) {
+  const mlir::Attribute attribute = op->getDiscardableAttr(kDeclaredType);
+  if (!attribute) return mlir::success();
+  const auto holder = dyn_cast<mlir::TypeAttr>(attribute);
+  const auto declared = holder ? dyn_cast<mlir::FunctionType>(holder.getValue()) : nullptr;
+  const auto has_same_bytes = [](mlir::Type a, mlir::Type b) {
+    return is_tensor_of(a, kAnyKind) && is_tensor_of(b, kAnyKind) &&
+           array_type_of(a).byte_size() == array_type_of(b).byte_size();
+  };
+  if (declared &&
+      std::ranges::equal(declared.getInputs(), llvm::to_vector(inputs), has_same_bytes) &&
+      std::ranges::equal(declared.getResults(), llvm::to_vector(results), has_same_bytes)) {
+    return mlir::success();
+  }
+  return op->emitOpError("has a declared type of other sizes than its own");
+}
+
 // What the ops' own verifiers cannot see.
 class ProgramVerifier {
  public:
@@ -81,6 +99,9 @@ class ProgramVerifier {
       return function.emitError("@")
              << function.getName() << " needs a body of one block that ends in `return`";
     }
+    if (failed(
+            verify_declared_type(function, function.getArgumentTypes(), function.getResultTypes())))
+      return mlir::failure();
     const mlir::FailureOr<int> height = height_of_regions(function, depth);
     if (succeeded(height)) heights_[function] = *height;
     return height;
@@ -107,6 +128,8 @@ class ProgramVerifier {
                                WeftDialect>(op->getDialect())) {
       return op->emitOpError("is not one that weft supports");
     }
+    if (failed(verify_declared_type(op, op->getOperandTypes(), op->getResultTypes())))
+      return mlir::failure();
     const mlir::FlatSymbolRefAttr name = callee_of(op);
     if (!name) return height_of_regions(op, depth);
     auto callee = functions_.lookup<FuncOp>(name.getAttr());
@@ -133,6 +156,7 @@ absl::StatusOr<OwningModule> parse_program(mlir::MLIRContext* context, llvm::Str
   const mlir::ParserConfig config(context, /*verifyAfterParse=*/false);
   OwningModule module = mlir::parseSourceString<mlir::ModuleOp>(*text, config, name);
   WEFT_RETURN_IF_ERROR(diagnostics.status(mlir::success(bool(module))));
+  WEFT_RETURN_IF_ERROR(diagnostics.status(flatten_tuples(*module)));
   WEFT_RETURN_IF_ERROR(refuse_unsupported(*module));
   WEFT_RETURN_IF_ERROR(diagnostics.status(import_ops(*module)));
   if (llvm::StringRef(*text).contains("sdy.")) {

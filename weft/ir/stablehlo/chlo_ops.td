@@ -5,22 +5,22 @@ include "weft/ir/base.td"
 class Unary<string mnemonic, Type type = FloatTensor> : UnaryOp<Chlo_Dialect, mnemonic, type>;
 class Binary<string mnemonic, Type type = FloatTensor> : BinaryOp<Chlo_Dialect, mnemonic, type>;
 
-def AcosOp : Unary<"acos">;
-def AcoshOp : Unary<"acosh">;
-def AsinOp : Unary<"asin">;
-def AsinhOp : Unary<"asinh">;
-def AtanOp : Unary<"atan">;
-def AtanhOp : Unary<"atanh">;
+def AcosOp : Unary<"acos", InexactTensor>;
+def AcoshOp : Unary<"acosh", InexactTensor>;
+def AsinOp : Unary<"asin", InexactTensor>;
+def AsinhOp : Unary<"asinh", InexactTensor>;
+def AtanOp : Unary<"atan", InexactTensor>;
+def AtanhOp : Unary<"atanh", InexactTensor>;
 def BesselI1eOp : Unary<"bessel_i1e">;
-def CoshOp : Unary<"cosh">;
+def CoshOp : Unary<"cosh", InexactTensor>;
 def DigammaOp : Unary<"digamma">;
 def ErfOp : Unary<"erf">;
 def ErfInvOp : Unary<"erf_inv">;
 def ErfcOp : Unary<"erfc">;
 def LgammaOp : Unary<"lgamma">;
-def SinhOp : Unary<"sinh">;
+def SinhOp : Unary<"sinh", InexactTensor>;
 def SquareOp : Unary<"square", NumberTensor>;
-def TanOp : Unary<"tan">;
+def TanOp : Unary<"tan", InexactTensor>;
 
 def MulhiOp : Binary<"mulhi", IntegerTensor>;  // The upper half of the full product.
 def NextAfterOp : Binary<"next_after">;        // From lhs, towards rhs.
@@ -30,7 +30,7 @@ def ZetaOp : Binary<"zeta">;                   // Hurwitz's: the sum over k of (
 // The k largest along the last dimension, in total order. Of equal ones the first comes first,
 // whatever `is_stable` says.
 def TopKOp : Op<Chlo_Dialect, "top_k", [Pure]> {
-  let arguments = (ins Tensor:$operand, IntAttr:$k, OptionalAttr<BoolAttr>:$is_stable);
+  let arguments = (ins TensorWith<"kOrdered", "booleans, integers or floats">:$operand, IntAttr:$k, OptionalAttr<BoolAttr>:$is_stable);
   let results = (outs Tensor:$values, IntegerTensor:$indices);
   let assemblyFormat = [{
     `(` $operand `,` `k` `=` $k (`,` `is_stable` `=` $is_stable^)? `)` attr-dict `:` type($operand)

@@ -25,12 +25,52 @@ Step::Call::Attribute to_call_attribute(mlir::Attribute value) {
   return (is_unsigned ? bits.zextOrTrunc(64) : bits.sextOrTrunc(64)).getSExtValue();
 }
 
+// The dimensions of the i-th of `tensors`, from the slowest in memory to the fastest.
+mlir::FailureOr<ir::Dims> memory_order(CustomCallOp op, mlir::ArrayAttr layouts,
+                                       mlir::ValueRange tensors, size_t i) {
+  const ir::Dims row_major = ir::dim_range(0, ir::rank_of(tensors[i]));
+  if (!layouts) return row_major;
+  const auto layout = layouts.size() == tensors.size()
+                          ? llvm::dyn_cast<mlir::DenseIntElementsAttr>(layouts[i])
+                          : nullptr;
+  ir::Dims order;
+  if (layout && layout.size() <= row_major.size()) {
+    for (const llvm::APInt& d : layout) order.insert(order.begin(), d.getLimitedValue());
+  }
+  // A token has no dimension as it is written.
+  if (ir::element_count(tensors[i]) == 0) return row_major;
+  if (!std::ranges::is_permutation(order, row_major))
+    return op.emitOpError("needs a layout for each tensor, that lists each dimension once");
+  return order;
+}
+
 }  // namespace
 
 mlir::ResultRange call_kernel(mlir::ImplicitLocOpBuilder& builder, llvm::StringRef name,
                               mlir::ValueRange inputs, mlir::TypeRange results) {
   const mlir::NamedAttribute target("call_target_name", builder.getStringAttr(name));
   return CustomCallOp::create(builder, results, inputs, llvm::ArrayRef(target)).getResults();
+}
+
+mlir::FailureOr<ir::Values> without_layouts(ir::Builder& b, CustomCallOp op) {
+  using namespace ir;
+  Values inputs, results;
+  for (auto [i, x] : llvm::enumerate(op.getInputs())) {
+    const auto order = memory_order(op, op.getOperandLayoutsAttr(), op.getInputs(), i);
+    if (failed(order)) return mlir::failure();
+    inputs.push_back(b.transpose(x, *order));
+  }
+  auto call = llvm::cast<CustomCallOp>(b.clone(*op));
+  call->setOperands(inputs);
+  call.removeOperandLayoutsAttr();
+  call.removeResultLayoutsAttr();
+  for (auto [i, y] : llvm::enumerate(call.getResults())) {
+    const auto order = memory_order(op, op.getResultLayoutsAttr(), op.getResults(), i);
+    if (failed(order)) return mlir::failure();
+    y.setType(type_of(y).clone(pick(shape_of(y), *order)));
+    results.push_back(b.transpose(y, invert_permutation(*order)));
+  }
+  return results;
 }
 
 // That it reads memory keeps it a step of its own: it is not run needlessly, and a loop around it
@@ -41,9 +81,9 @@ void CustomCallOp::getEffects(llvm::SmallVectorImpl<mlir::MemoryEffects::EffectI
 }
 
 Step::Call CustomCallOp::describe() {
-  Step::Call call{.name = getCallTargetName().str(), .has_effect = getHasSideEffect()};
-  for (mlir::Value value : getOperands()) call.types.push_back(ir::array_type_of(value));
-  for (mlir::Value value : getResults()) call.types.push_back(ir::array_type_of(value));
+  Step::Call call{.name = getCallTargetName().str(),
+                  .types = ir::declared_types(*this),
+                  .has_effect = getHasSideEffect()};
   for (mlir::Attribute config : {getBackendConfigAttr(), (*this)->getAttr("mhlo.backend_config")}) {
     if (auto text = llvm::dyn_cast_if_present<mlir::StringAttr>(config); text && !text.empty()) {
       call.attributes["backend_config"] = text.str();

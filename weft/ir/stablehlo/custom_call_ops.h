@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "weft/ir/builder.h"
 #include "weft/ir/ops.h"
 #include "weft/runtime/program/program.h"
 
@@ -12,5 +13,9 @@ namespace weft::stablehlo {
 
 mlir::ResultRange call_kernel(mlir::ImplicitLocOpBuilder& builder, llvm::StringRef name,
                               mlir::ValueRange inputs, mlir::TypeRange results);
+
+// Builds the same call on row-major tensors, between transposes, and gives what stands for its
+// results.
+mlir::FailureOr<ir::Values> without_layouts(ir::Builder& b, CustomCallOp op);
 
 }  // namespace weft::stablehlo

@@ -15,12 +15,18 @@ def ComparisonDirection
 def ComparisonType
     : Stablehlo_Enum<"ComparisonType", ["NOTYPE", "FLOAT", "TOTALORDER", "SIGNED", "UNSIGNED"]>;
 def Precision : Stablehlo_Enum<"Precision", ["DEFAULT", "HIGH", "HIGHEST"]>;
+def FftType : Stablehlo_Enum<"FftType", ["FFT", "IFFT", "RFFT", "IRFFT"]>;
+def Transpose : Stablehlo_Enum<"Transpose", ["NO_TRANSPOSE", "TRANSPOSE", "ADJOINT"]>;
+def RngDistribution : Stablehlo_Enum<"RngDistribution", ["UNIFORM", "NORMAL"]>;
 def RngAlgorithm : Stablehlo_Enum<"RngAlgorithm", ["DEFAULT", "THREE_FRY", "PHILOX"]>;
 
 def ComparisonDirectionAttr
     : EnumAttr<Stablehlo_Dialect, ComparisonDirection, "comparison_direction">;
 def ComparisonTypeAttr : EnumAttr<Stablehlo_Dialect, ComparisonType, "comparison_type">;
 def PrecisionAttr : EnumAttr<Stablehlo_Dialect, Precision, "precision">;
+def FftTypeAttr : EnumAttr<Stablehlo_Dialect, FftType, "fft_type">;
+def TransposeAttr : EnumAttr<Stablehlo_Dialect, Transpose, "transpose">;
+def RngDistributionAttr : EnumAttr<Stablehlo_Dialect, RngDistribution, "rng_distribution">;
 def RngAlgorithmAttr : EnumAttr<Stablehlo_Dialect, RngAlgorithm, "rng_algorithm">;
 def PrecisionConfigAttr : TypedArrayAttrBase<PrecisionAttr, "precision of each operand">;
 

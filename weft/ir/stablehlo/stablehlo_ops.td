@@ -7,13 +7,12 @@ include "weft/ir/stablehlo/stablehlo_attributes.td"
 
 class Unary<string mnemonic, Type type> : UnaryOp<Stablehlo_Dialect, mnemonic, type>;
 // weft's functions have one accuracy, whatever is asked for.
-class Function<string mnemonic> : Unary<mnemonic, FloatTensor> {
-  let arguments = (ins FloatTensor:$operand, OptionalAttr<AnyAttr>:$result_accuracy);
+class Function<string mnemonic> : Unary<mnemonic, InexactTensor> {
+  let arguments = (ins InexactTensor:$operand, OptionalAttr<AnyAttr>:$result_accuracy);
 }
 class Binary<string mnemonic, Type type, list<Trait> traits = []>
     : BinaryOp<Stablehlo_Dialect, mnemonic, type, traits>;
 
-def AbsOp : Unary<"abs", SignedTensor>;
 def CbrtOp : Function<"cbrt">;
 def CeilOp : Unary<"ceil", FloatTensor>;
 def ClzOp : Unary<"count_leading_zeros", IntegerTensor>;
@@ -40,14 +39,14 @@ def TanhOp : Function<"tanh">;
 
 def AddOp : Binary<"add", Tensor, [Commutative]>;
 def AndOp : Binary<"and", BitsTensor, [Commutative]>;
-def Atan2Op : Binary<"atan2", FloatTensor>;
+def Atan2Op : Binary<"atan2", InexactTensor>;
 def DivOp : Binary<"divide", NumberTensor>;
 def MaxOp : Binary<"maximum", Tensor, [Commutative]>;
 def MinOp : Binary<"minimum", Tensor, [Commutative]>;
 def MulOp : Binary<"multiply", Tensor, [Commutative]>;
 def OrOp : Binary<"or", BitsTensor, [Commutative]>;
 def PowOp : Binary<"power", NumberTensor>;
-def RemOp : Binary<"remainder", NumberTensor>;
+def RemOp : Binary<"remainder", RealTensor>;
 def ShiftLeftOp : Binary<"shift_left", IntegerTensor>;
 def ShiftRightArithmeticOp : Binary<"shift_right_arithmetic", IntegerTensor>;
 def ShiftRightLogicalOp : Binary<"shift_right_logical", IntegerTensor>;
@@ -70,6 +69,11 @@ def FmaOp : Plain<"fma", (ins FloatTensor:$a, FloatTensor:$b, FloatTensor:$c), F
                   [ElementwiseOp, SameOperandsAndResultType]>;
 
 let hasVerifier = 1 in {
+  def AbsOp : Plain<"abs", (ins SignedTensor:$operand), RealTensor, [ElementwiseOp]>;
+  def RealOp : Plain<"real", (ins InexactTensor:$operand), FloatTensor, [ElementwiseOp]>;
+  def ImagOp : Plain<"imag", (ins InexactTensor:$operand), FloatTensor, [ElementwiseOp]>;
+  def ComplexOp : Plain<"complex", (ins FloatTensor:$lhs, FloatTensor:$rhs), ComplexTensor,
+                        [ElementwiseOp]>;
   // `pred`, `min` and `max` may be scalars.
   def SelectOp : Plain<"select", (ins BoolTensor:$pred, Tensor:$on_true, Tensor:$on_false), Tensor,
                        [ElementwiseOp]>;
@@ -189,6 +193,45 @@ def RngBitGeneratorOp : Stablehlo_Op<"rng_bit_generator"> {
   let arguments = (ins RngAlgorithmAttr:$rng_algorithm, IntegerTensor:$initial_state);
   let results = (outs IntegerTensor:$output_state, NumberTensor:$output);
   let assemblyFormat = "$initial_state `,` `algorithm` `=` $rng_algorithm" # signature;
+}
+
+// parse_program draws these from a state that each call takes afresh.
+def RngOp : Stablehlo_Op<"rng"> {
+  let arguments = (ins Tensor:$a, Tensor:$b, IntegerTensor:$shape,
+                       RngDistributionAttr:$rng_distribution);
+  let assemblyFormat = "$a `,` $b `,` $shape `,` `distribution` `=` $rng_distribution" # signature;
+}
+
+// parse_program puts a tuple's tensors in its place, so no pass meets these.
+def TupleOp : Op<Stablehlo_Dialect, "tuple"> {
+  let arguments = (ins Variadic<AnyType>:$val);
+  let results = (outs AnyTuple:$result);
+  let assemblyFormat = "$val attr-dict `:` custom<Tuple>(type($val), type($result))";
+}
+
+def GetTupleElementOp : Op<Stablehlo_Dialect, "get_tuple_element"> {
+  let arguments = (ins AnyTuple:$operand, I32Attr:$index);
+  let results = (outs AnyType:$result);
+  let assemblyFormat = "$operand `[` $index `]` attr-dict `:` functional-type(operands, results)";
+}
+
+// Ops on the last dimensions, for each index of the others.
+
+def FftOp : Stablehlo_Op<"fft"> {
+  let arguments = (ins InexactTensor:$operand, FftTypeAttr:$fft_type, DenseI64ArrayAttr:$fft_length);
+  let assemblyFormat = "$operand `,` `type` `=` $fft_type `,` `length` `=` $fft_length" # signature;
+}
+
+// The other triangle is not read, and is zero in the result. A matrix with a pivot of zero or less
+// gives NaN throughout.
+def CholeskyOp : Stablehlo_Op<"cholesky", [SameOperandsAndResultType]> {
+  let arguments = (ins InexactTensor:$a, DefaultValuedOptionalAttr<BoolAttr, "false">:$lower);
+  let assemblyFormat = "$a (`,` `lower` `=` $lower^)? attr-dict `:` type($result)";
+}
+
+def TriangularSolveOp : Stablehlo_Op<"triangular_solve"> {
+  let arguments = (ins InexactTensor:$a, InexactTensor:$b, BoolAttr:$left_side, BoolAttr:$lower,
+                       BoolAttr:$unit_diagonal, TransposeAttr:$transpose_a);
 }
 
 // Contractions.

@@ -17,6 +17,18 @@ using Operands = llvm::SmallVector<OpAsmParser::UnresolvedOperand>;
 namespace weft::ir {
 
 // The types are `(A, B) -> C`, CHLO's `A, B -> C`, one type for all, or select's `predicate, rest`.
+namespace {
+
+// Of a complex tensor's real and imaginary parts.
+mlir::Type parts_type(mlir::Type type) {
+  const auto tensor = llvm::dyn_cast<mlir::RankedTensorType>(type);
+  const auto complex =
+      tensor ? llvm::dyn_cast<mlir::ComplexType>(tensor.getElementType()) : nullptr;
+  return complex ? tensor.clone(tensor.getShape(), complex.getElementType()) : type;
+}
+
+}  // namespace
+
 ParseResult parse_plain_op(OpAsmParser& parser, OperationState& state) {
   Operands operands;
   llvm::SmallVector<mlir::Type> types;
@@ -32,6 +44,8 @@ ParseResult parse_plain_op(OpAsmParser& parser, OperationState& state) {
   } else {
     state.addTypes(types.back());
     types.resize(operands.size(), state.types[0]);
+    if (state.name.getStringRef() == stablehlo::ComplexOp::getOperationName())
+      types.assign(operands.size(), parts_type(state.types[0]));
   }
   return parser.resolveOperands(operands, types, parser.getNameLoc(), state.operands);
 }
@@ -265,6 +279,19 @@ ParseResult parseLeadingOperands(OpAsmParser& parser,
 
 void printLeadingOperands(OpAsmPrinter& printer, Operation*, mlir::OperandRange list) {
   if (!list.empty()) printer << list << ',';
+}
+
+ParseResult parseTuple(AsmParser& parser, llvm::SmallVectorImpl<mlir::Type>& elements,
+                       mlir::Type& tuple) {
+  mlir::TupleType parsed;
+  if (parser.parseType(parsed)) return failure();
+  llvm::append_range(elements, parsed.getTypes());
+  tuple = parsed;
+  return success();
+}
+
+void printTuple(AsmPrinter& printer, Operation*, mlir::TypeRange, mlir::Type tuple) {
+  printer << tuple;
 }
 
 ParseResult parseContraction(AsmParser& parser, DotDimensionNumbersAttr& numbers,

@@ -37,6 +37,11 @@ mlir::ParseResult parseLeadingOperands(
     mlir::OpAsmParser& parser, llvm::SmallVectorImpl<mlir::OpAsmParser::UnresolvedOperand>& list);
 void printLeadingOperands(mlir::OpAsmPrinter& printer, mlir::Operation*, mlir::OperandRange list);
 
+// tuple<a, b>, which gives the operands' types too.
+mlir::ParseResult parseTuple(mlir::AsmParser& parser, llvm::SmallVectorImpl<mlir::Type>& elements,
+                             mlir::Type& tuple);
+void printTuple(mlir::AsmPrinter& printer, mlir::Operation*, mlir::TypeRange, mlir::Type tuple);
+
 // batching_dims = [0] x [0], contracting_dims = [2] x [1], precision = [..], algorithm = <..>
 mlir::ParseResult parseContraction(mlir::AsmParser& parser, DotDimensionNumbersAttr& numbers,
                                    mlir::ArrayAttr& precision, DotAlgorithmAttr& algorithm);

@@ -105,6 +105,34 @@ class Check {
 Types scalars(ValueRange values) { return Check::reshaped(values, {}); }
 mlir::Type scalar(Operation* op, DType dtype) { return tensor_type(op->getContext(), dtype, {}); }
 
+mlir::Type with_dtype(Value like, DType dtype) {
+  return tensor_type(like.getContext(), dtype, shape_of(like));
+}
+
+LogicalResult verify_real_result(Operation* op) {
+  return Check(op).results(with_dtype(op->getOperand(0), real_dtype(dtype_of(op->getOperand(0)))));
+}
+
+LogicalResult verify_square(Operation* op) {
+  const Value a = op->getOperand(0);
+  return Check(op).that(rank_of(a) >= 2 && matrix_rows(a) == shape_of(a).back(),
+                        "needs square matrices");
+}
+
+using ArrayTypes = std::vector<ArrayType>;
+
+// `factors` gives the results' types for one matrix.
+LogicalResult verify_factors(Operation* op, ArrayTypes (*factors)(DType, int64_t m, int64_t n)) {
+  const Value a = op->getOperand(0);
+  Check check(op);
+  if (check.that(rank_of(a) >= 2, "needs matrices").failed()) return check;
+  Types wanted;
+  for (const auto& [dtype, shape] : factors(dtype_of(a), matrix_rows(a), shape_of(a).back())) {
+    wanted.push_back(tensor_type(op->getContext(), dtype, join(shape_of(a).drop_back(2), shape)));
+  }
+  return check.results(wanted);
+}
+
 }  // namespace
 
 LogicalResult verify_elementwise(Operation* op) {
@@ -118,6 +146,32 @@ LogicalResult verify_elementwise(Operation* op) {
     }
   }
   return success();
+}
+
+LogicalResult LuOp::verify() {
+  return verify_factors(*this, [](DType dtype, int64_t m, int64_t n) {
+    return ArrayTypes{{dtype, {m, n}}, {i32, {std::min(m, n)}}};
+  });
+}
+
+LogicalResult QrOp::verify() {
+  return verify_factors(*this, [](DType dtype, int64_t m, int64_t n) {
+    return ArrayTypes{{dtype, {m, std::min(m, n)}}, {dtype, {std::min(m, n), n}}};
+  });
+}
+
+LogicalResult EighOp::verify() {
+  if (failed(verify_square(*this))) return mlir::failure();
+  return verify_factors(*this, [](DType dtype, int64_t, int64_t n) {
+    return ArrayTypes{{real_dtype(dtype), {n}}, {dtype, {n, n}}};
+  });
+}
+
+LogicalResult SvdOp::verify() {
+  return verify_factors(*this, [](DType dtype, int64_t m, int64_t n) {
+    const int64_t k = std::min(m, n);
+    return ArrayTypes{{dtype, {m, k}}, {real_dtype(dtype), {k}}, {dtype, {k, n}}};
+  });
 }
 
 LogicalResult ScanOp::verifyRegions() {
@@ -192,6 +246,47 @@ namespace weft::stablehlo {
 
 using namespace ir;
 
+LogicalResult AbsOp::verify() { return verify_real_result(*this); }
+LogicalResult RealOp::verify() { return verify_real_result(*this); }
+LogicalResult ImagOp::verify() { return verify_real_result(*this); }
+
+LogicalResult ComplexOp::verify() {
+  const Types parts(2, with_dtype(getResult(), real_dtype(ir::dtype_of(getResult()))));
+  return Check(*this).types("operands", getOperandTypes(), parts);
+}
+
+LogicalResult FftOp::verify() {
+  const DType from = ir::dtype_of(getOperand()), complex = complex_dtype(from),
+              real = real_dtype(complex);
+  return Check(*this)
+      .that(from == (getFftType() == FftType::RFFT ? real : complex) &&
+                ir::dtype_of(getResult()) == (getFftType() == FftType::IRFFT ? real : complex),
+            "has element types that do not suit " + stringifyFftType(getFftType()))
+      .results(fft_shape(shape_of(getOperand()), getFftType(), getFftLength()), getResult());
+}
+
+LogicalResult CholeskyOp::verify() { return verify_square(*this); }
+
+LogicalResult TriangularSolveOp::verify() {
+  Check check(*this);
+  if (failed(verify_square(*this)) ||
+      check.that(rank_of(getB()) == rank_of(getA()), "needs operands of one rank").failed())
+    return mlir::failure();
+  const int64_t n = getLeftSide() ? matrix_rows(getB()) : shape_of(getB()).back();
+  const mlir::Type wanted = type_of(getB()).clone(join(shape_of(getB()).drop_back(2), {n, n}));
+  return check.types("a matrix", getA().getType(), wanted).results(getB().getType());
+}
+
+LogicalResult RngOp::verify() {
+  const DType dtype = ir::dtype_of(getResult());
+  return Check(*this)
+      .types("parameters", TypeRange(getOperandTypes()).take_front(2),
+             Types(2, scalar(*this, dtype)))
+      .that(is_float(dtype) ||
+                (!is_complex(dtype) && getRngDistribution() == RngDistribution::UNIFORM),
+            "cannot draw numbers of its type");
+}
+
 LogicalResult SelectOp::verify() {
   return Check(*this).results(getOnTrue().getType()).results(getOnFalse().getType());
 }
@@ -202,7 +297,7 @@ LogicalResult ClampOp::verify() {
 }
 
 LogicalResult CompareOp::verify() {
-  const Kinds compared[] = {kAnyKind, kFloat, kFloat, kSigned, Kinds(kUnsigned | kBool)};
+  const Kinds compared[] = {kAnyKind, kInexact, kFloat, kSigned, Kinds(kUnsigned | kBool)};
   const ComparisonType type = getCompareType().value_or(ComparisonType::NOTYPE);
   return Check(*this)
       .types("a right operand", getRhs().getType(), getLhs().getType())

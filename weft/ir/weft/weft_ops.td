@@ -59,3 +59,27 @@ def EmptyOp : PlainOp<Weft_Dialect, "empty", []> {
   let summary = "A tensor whose elements are unspecified";
   let results = (outs Tensor:$result);
 }
+
+// Of each matrix [m, n] in the last two dimensions. k is the lesser of m and n.
+class Factorization<string mnemonic, dag factors> : Weft_Op<mnemonic, [Pure]> {
+  let arguments = (ins InexactTensor:$a);
+  let results = factors;
+  let assemblyFormat = "$a attr-dict `:` functional-type(operands, results)";
+  let hasVerifier = 1;
+}
+
+def LuOp : Factorization<"lu", (outs InexactTensor:$lu, IntegerTensor:$pivots)> {
+  let summary = "L below the diagonal and U from it up, after row j is swapped with row pivots[j]";
+}
+
+def QrOp : Factorization<"qr", (outs InexactTensor:$q, InexactTensor:$r)> {
+  let summary = "q [m, k] with orthonormal columns, times an upper triangle r [k, n]";
+}
+
+def EighOp : Factorization<"eigh", (outs FloatTensor:$values, InexactTensor:$vectors)> {
+  let summary = "The eigenvalues of a Hermitian matrix in ascending order, and a column for each";
+}
+
+def SvdOp : Factorization<"svd", (outs InexactTensor:$u, FloatTensor:$s, InexactTensor:$vh)> {
+  let summary = "u [m, k], times the diagonal s in descending order, times vh [k, n]";
+}

@@ -80,6 +80,10 @@ Access access_of(mlir::OpOperand& use) {
       })
       .Case([&](GatherOp) { return position == 0 ? Access{.costly = true} : Access{leading()}; })
       .Case([&](ScatterOp) { return Access{}; })
+      .Case<CholeskyOp, ir::LuOp>([&](auto) { return Access{}; })
+      .Case([&](TriangularSolveOp solve) {
+        return Access{.costly = position == 0 && shape_of(solve).back() > 1};
+      })
       .Case([&](SortOp) { return Access{.costly = true}; })
       .Case([&](ConcatenateOp) {
         return Access{.tiles = leading(), .costly = wastes_work(op, operand)};

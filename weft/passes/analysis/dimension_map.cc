@@ -113,6 +113,9 @@ OperandDims operand_dims(Operation* op, int d) {
         return leading(all, d, concatenate.getDimension() != d);
       })
       .Case([&](SortOp sort) { return leading(all, d, sort.axis() != d); })
+      .Case<CholeskyOp, TriangularSolveOp, ir::LuOp>(
+          [&](auto) { return leading(all, d, d + 2 < shape.size()); })
+      .Case([&](FftOp fft) { return leading(1, d, d + fft.getFftLength().size() < shape.size()); })
       .Case([&](ReduceOp reduce) {
         return leading(all / 2,
                        ir::other_dims(ir::rank_of(op->getOperand(0)), reduce.getDimensions())[d]);

@@ -41,6 +41,10 @@ bool is_view(mlir::Operation* op) {
              ir::WindowsOp>(op);
 }
 
+bool is_solver(mlir::Operation* op) {
+  return isa<stablehlo::CholeskyOp, stablehlo::TriangularSolveOp, ir::LuOp>(op);
+}
+
 bool is_control_flow(mlir::Operation* op) { return isa<stablehlo::WhileOp, stablehlo::CaseOp>(op); }
 
 mlir::SplatElementsAttr splat_of(mlir::Value tensor) {

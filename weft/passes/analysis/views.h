@@ -17,6 +17,8 @@ int64_t byte_size(mlir::Value tensor);
 
 // reshape, transpose, broadcast_in_dim, slice, dynamic_slice, reverse and windows.
 bool is_view(mlir::Operation* op);
+// cholesky, weft.lu and triangular_solve, which kernels compute for small matrices.
+bool is_solver(mlir::Operation* op);
 // while and case: what is left of control flow by the time that kernels are formed.
 bool is_control_flow(mlir::Operation* op);
 // If `tensor` is a constant whose elements are all equal: that constant. Otherwise null.

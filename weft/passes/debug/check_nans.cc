@@ -28,7 +28,7 @@ bool computes(Operation* op) {
 
 // `steps` has the counter of each loop around, from the outside in.
 void check(ir::Builder& b, Value value, std::string message, const Values& steps) {
-  if (!is_float(ir::dtype_of(value))) return;
+  if (!is_inexact(ir::dtype_of(value))) return;
   for (size_t brace; (brace = message.find("{}")) != std::string::npos;)
     message.insert(brace + 1, " ");
   for (size_t i = 0; i < steps.size(); ++i)

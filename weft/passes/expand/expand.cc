@@ -45,11 +45,11 @@ Expansion expand_bitcast(Builder& b, BitcastConvertOp op) {
   const DType from = ir::unsigned_of(ir::dtype_of(op.getOperand()));
   const DType to = ir::unsigned_of(ir::dtype_of(op));
   const Expr bits(b, b.bitcast(op.getOperand(), from));
-  const bool splits = size_of(from) > size_of(to);
+  const bool splits = ir::bits_of(from) > ir::bits_of(to);
   const DType wide = splits ? from : to, narrow = splits ? to : from;
   const DimsRef pieces = shape_of(splits ? op.getResult() : op.getOperand());
   const int64_t last = pieces.size() - 1;
-  const Expr shifts = bits.with(b.iota(wide, pieces, last)) * (8 * size_of(narrow));
+  const Expr shifts = bits.with(b.iota(wide, pieces, last)) * ir::bits_of(narrow);
   const Value result =
       splits ? (bits.with(b.broadcast_in_dim(bits, pieces, ir::dim_range(0, last))) >> shifts)
                    .to(to)
@@ -73,34 +73,6 @@ Expansion expand_dot(Builder& b, DotGeneralOp op) {
       DotGeneralOp::create(b, b.type(working, shape_of(op)), x, y, op.getDotDimensionNumbers(),
                            op.getPrecisionConfigAttr(), nullptr);
   return Values{b.convert(dot, result)};
-}
-
-// Whether a kernel can hold the region: scalar arithmetic and branches, once calls are inlined.
-bool fits_in_kernel(mlir::Region& region) {
-  const auto visit = [](Operation* op) {
-    const bool fits =
-        llvm::all_of(op->getOperands(), [](Value x) { return ir::element_count(x) == 1; }) &&
-        llvm::all_of(op->getResults(), [](Value x) { return ir::element_count(x) == 1; }) &&
-        (ir::is_elementwise(op) ||
-         llvm::isa<ConstantOp, BroadcastInDimOp, ReshapeOp, CaseOp, ReturnOp, mlir::func::CallOp>(
-             op));
-    return fits ? mlir::WalkResult::advance() : mlir::WalkResult::interrupt();
-  };
-  return !region.walk(visit).wasInterrupted();
-}
-
-Values reduce_in_a_loop(Builder& b, ReduceOp op) {
-  const DimsRef input = shape_of(op.getOperand(0)), shape = shape_of(op.getResult(0));
-  const Dims kept = ir::other_dims(input.size(), op.getDimensions());
-  const Dims reduced = ir::other_dims(input.size(), kept);
-  const int64_t count = ir::product(ir::pick(input, reduced));
-  Values inits, xs;
-  for (auto [x, init] : llvm::zip(op.getInputs(), op.getInitValues())) {
-    inits.push_back(b.broadcast(init, shape));
-    xs.push_back(b.reshape(b.transpose(x, ir::join(reduced, kept)), ir::join(count, shape)));
-  }
-  return b.scan(inits, xs, count,
-                [&](ValueRange both) { return map_region(b, op.getBody(), both, shape); });
 }
 
 // Takes out a result that is the sum of one input of floats, and that no other depends on: only by
@@ -140,7 +112,7 @@ Expansion expand_reduce(Builder& b, ReduceOp op) {
   if (Expansion separated = separate_sum(b, op)) return separated;
   if (!fits_in_kernel(op.getBody())) return reduce_in_a_loop(b, op);
   const DType dtype = ir::dtype_of(op.getResult(0));
-  if ((dtype != f16 && dtype != bf16) || ir::combiner_of(op.getBody()) != Combiner::kAdd) {
+  if (!is_float(dtype) || size_of(dtype) >= 4 || ir::combiner_of(op.getBody()) != Combiner::kAdd) {
     return std::nullopt;
   }
   const Value input = b.convert(op.getInputs()[0], f32);
@@ -151,9 +123,21 @@ Expansion expand_reduce(Builder& b, ReduceOp op) {
 }
 
 Expansion expand_sort(Builder& b, SortOp op) {
+  if (!fits_in_kernel(op.getComparator())) return sort_in_a_loop(b, op);
   if (op.getDimension() >= 0) return std::nullopt;
   return b.sort(op.getInputs(), op.axis(),
                 [&](ValueRange pairs) { return b.inline_region(op.getComparator(), pairs); });
+}
+
+Expansion expand_scatter(Builder& b, ScatterOp op) {
+  return fits_in_kernel(op.getUpdateComputation()) ? Expansion() : scatter_in_a_loop(b, op);
+}
+
+// Of a real number.
+template <typename Op>
+Expansion expand_part(Builder& b, Op op) {
+  if (is_complex(ir::dtype_of(op.getOperand()))) return std::nullopt;
+  return Values{llvm::isa<RealOp>(op) ? op.getOperand() : b.zeros_like(op)};
 }
 
 Expansion expand_if(Builder& b, IfOp op) {
@@ -249,9 +233,12 @@ Expansion expansion_of(Builder& b, Operation* op) {
       .Case(with(expand_dot))
       .Case(with(expand_if))
       .Case(with(expand_map))
+      .Case(with(expand_part<ImagOp>))
+      .Case(with(expand_part<RealOp>))
       .Case(with(expand_random_bits))
       .Case(with(expand_reduce))
       .Case(with(expand_reduce_window))
+      .Case(with(expand_scatter))
       .Case(with(expand_select))
       .Case(with(expand_select_and_scatter))
       .Case(with(expand_sort))

@@ -8,7 +8,8 @@
 //   body that a kernel can hold, and never a sum of 16-bit floats), dot_general (one element type,
 //   neither bool nor a 16-bit float), sort (along a dimension counted from the front), while, case,
 //   optimization_barrier, func.call, weft.scan, weft.windows, shardings, and the collectives that
-//   the runtime has.
+//   the runtime has. It also leaves complex and tiny dtypes to `lower-types`, and FFTs and linear
+//   algebra to `call-libraries`.
 
 #pragma once
 
@@ -35,7 +36,13 @@ bool needs_conversions(stablehlo::DotGeneralOp op);
 ir::Values map_region(ir::Builder& b, mlir::Region& region, mlir::ValueRange operands,
                       ir::DimsRef shape);
 
+// Whether a kernel can hold the region: scalar arithmetic and branches, once calls are inlined.
+bool fits_in_kernel(mlir::Region& region);
+
 // The families of expansion_of.
+ir::Values reduce_in_a_loop(ir::Builder& b, stablehlo::ReduceOp op);
+ir::Values scatter_in_a_loop(ir::Builder& b, stablehlo::ScatterOp op);
+ir::Values sort_in_a_loop(ir::Builder& b, stablehlo::SortOp op);
 Expansion expand_math(ir::Builder& b, mlir::Operation* op);
 Expansion expand_collective(ir::Builder& b, mlir::Operation* op);
 Expansion expand_convolution(ir::Builder& b, stablehlo::ConvolutionOp op);

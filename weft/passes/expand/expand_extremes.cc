@@ -137,7 +137,7 @@ Expansion expand_arg_extreme(Builder& b, ReduceOp op) {
   auto iota = indices.value().getDefiningOp<IotaOp>();
   if (!iota || iota.getIotaDimension() != dim || ir::splat_value(op.getInitValues()[1]) != 0 ||
       (indices.dtype() != i32 && indices.dtype() != i64) || shape_of(x)[dim] == 0 ||
-      shape_of(x)[dim] > INT32_MAX) {
+      shape_of(x)[dim] > INT32_MAX || is_complex(x.dtype())) {
     return std::nullopt;
   }
   for (Combiner combiner : {Combiner::kMax, Combiner::kMin}) {
@@ -154,7 +154,8 @@ Expansion expand_arg_extreme(Builder& b, ReduceOp op) {
 Expansion expand_top_k(Builder& b, chlo::TopKOp op) {
   const Expr x(b, op.getOperand());
   const int64_t last = ir::rank_of(x) - 1, k = op.getK();
-  if (k > 0 && k <= std::min(kMaxRounds, shape_of(x)[last] / 2) && x.dtype() != boolean) {
+  if (k > 0 && k <= std::min(kMaxRounds, shape_of(x)[last] / 2) && x.dtype() != boolean &&
+      !is_tiny(x.dtype())) {
     if (!is_float(x.dtype())) return select_largest(b, x, k);
     const Values best = select_largest(b, flip_negatives(x.bitcast(ir::signed_of(x.dtype()))), k);
     return Values{flip_negatives(x.with(best[0])).bitcast(x.dtype()), best[1]};

@@ -186,18 +186,24 @@ Expr polygamma_of(Expr order, Expr x) {
 // Neighbouring floats of one sign have neighbouring bits.
 Expr next_after_of(Expr from, Expr to) {
   const DType bits = ir::unsigned_of(from.dtype());
-  const Number sign_bit = std::ldexp(1, 8 * size_of(bits) - 1);
-  const Expr x = from.bitcast(bits), y = to.bitcast(bits);
+  const FloatFormat& format = describe_dtype(from.dtype()).format;
+  const Expr x = from.bitcast(bits), y = to.bitcast(bits), is_unordered = is_nan(from) | is_nan(to);
+  if (!format.is_signed())
+    return select(is_unordered, NAN,
+                  (x + (x < y).to(bits) - (x > y).to(bits)).bitcast(from.dtype()));
+  const Number sign_bit = format.sign_bit();
   const Expr step = select(((x ^ y) >= sign_bit) | (x > y), x - 1, x + 1);
   const Expr moved = select(eq(x & (sign_bit - 1), 0), (y & sign_bit) | 1, step);
   const Expr has_arrived = eq(x, y) | eq((x | y) & (sign_bit - 1), 0);
-  return select(is_nan(from) | is_nan(to), NAN,
-                select(has_arrived, y, moved).bitcast(from.dtype()));
+  Expr next = select(has_arrived, y, moved);
+  if (format.specials == FloatFormat::Specials::nan_negative_zero)
+    next = select(eq(next, sign_bit), 0, next);
+  return select(is_unordered, NAN, next.bitcast(from.dtype()));
 }
 
 Expr mulhi_of(Expr x, Expr y) {
   const DType dtype = x.dtype();
-  const int width = 8 * size_of(dtype);
+  const int width = ir::bits_of(dtype);
   if (width < 64) {
     const DType wide = width == 32 ? u64 : u32;
     return ((x.to(wide) * y.to(wide)) >> width).to(dtype);
@@ -211,7 +217,7 @@ Expr mulhi_of(Expr x, Expr y) {
 
 struct Row {
   llvm::StringLiteral name;
-  DType least;  // A narrower float is computed in this type.
+  std::optional<DType> least;  // A narrower float is computed in this type.
   Expr (*unary)(Expr);
   Expr (*binary)(Expr, Expr) = nullptr;
 };
@@ -230,12 +236,12 @@ constexpr Row kRows[] = {
     {"chlo.erf_inv", f32, erf_inv_of},
     {"chlo.erfc", f32, erfc_of},
     {"chlo.lgamma", f64, lgamma_of},
-    {"chlo.mulhi", f16, nullptr, mulhi_of},
-    {"chlo.next_after", f16, nullptr, next_after_of},
+    {"chlo.mulhi", {}, nullptr, mulhi_of},
+    {"chlo.next_after", {}, nullptr, next_after_of},
     {"chlo.polygamma", f64, nullptr, polygamma_of},
     {"chlo.sinh", f32, sinh_of},
-    {"chlo.square", f16, square_of},
-    {"chlo.tan", f16, tan_of},
+    {"chlo.square", {}, square_of},
+    {"chlo.tan", {}, tan_of},
     {"chlo.zeta", f64, nullptr, zeta_of},
 };
 
@@ -261,8 +267,8 @@ Expansion expand_math(ir::Builder& b, mlir::Operation* op) {
   const Row* row = std::ranges::find(kRows, op->getName().getStringRef(), &Row::name);
   if (row == std::end(kRows)) return std::nullopt;
   const DType dtype = ir::dtype_of(op->getResult(0));
-  const DType working =
-      is_float(dtype) && size_of(dtype) < size_of(row->least) ? row->least : dtype;
+  if (is_complex(dtype)) return std::nullopt;
+  const DType working = row->least ? promote(dtype, *row->least) : dtype;
   const auto operand = [&](int i) { return Expr(b, op->getOperand(i)).to(working); };
   const Expr x = operand(0);
   return ir::Values{(row->unary ? row->unary(x) : row->binary(x, operand(1))).to(dtype)};

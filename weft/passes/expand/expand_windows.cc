@@ -139,7 +139,7 @@ Expansion expand_reduce_window(Builder& b, ReduceWindowOp op) {
   const std::optional<int64_t> dim = cumulative_dim(shape_of(op.getOperand(0)), window);
   if (!dim || init_may_count(op)) return Pooling(b, op).pool(op.getInputs(), window);
   const DType dtype = ir::dtype_of(op.getResult(0));
-  if ((dtype == f16 || dtype == bf16) && ir::combiner_of(op.getBody()) == Combiner::kAdd) {
+  if (is_float(dtype) && size_of(dtype) < 4 && ir::combiner_of(op.getBody()) == Combiner::kAdd) {
     const Value wide = b.reduce_window(b.convert(op.getOperand(0), f32), window, Combiner::kAdd);
     return Values{b.convert(wide, dtype)};
   }

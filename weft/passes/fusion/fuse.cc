@@ -136,7 +136,8 @@ class Outliner {
   void finish(const llvm::DenseSet<Value>& read_elsewhere, mlir::IRMapping& replacements) {
     ir::Values results;
     for (Operation* root : cluster_.ops) {
-      const bool keeps_all = isa<ScatterOp, SortOp>(root) || stages_[stage_of_[root]].groups > 0;
+      const bool keeps_all =
+          isa<ScatterOp, SortOp>(root) || is_solver(root) || stages_[stage_of_[root]].groups > 0;
       for (Value result : root->getResults()) {
         const bool is_accumulated_here = keeps_all && read_here_.contains(result);
         if (read_elsewhere.contains(result) || (keeps_all && !is_accumulated_here))

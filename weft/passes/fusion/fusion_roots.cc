@@ -18,7 +18,7 @@ constexpr int64_t kMaxRecomputedCost = 12;
 constexpr int kMaxDepth = 48;
 
 bool is_always_root(Operation* op) {
-  return isa<ReduceOp, DotGeneralOp, DynamicUpdateSliceOp, ScatterOp, SortOp>(op);
+  return isa<ReduceOp, DotGeneralOp, DynamicUpdateSliceOp, ScatterOp, SortOp>(op) || is_solver(op);
 }
 
 bool is_conversion(Operation* op) {

@@ -252,6 +252,8 @@ class KernelGraph {
     if (is_scatter_or_sort(source.ops[0]) || is_scatter_or_sort(reader.ops[0])) {
       return "a scatter or a sort is a kernel of its own";
     }
+    if (is_solver(source.ops[0]) || is_solver(reader.ops[0]))
+      return "a factorisation or a solve is a kernel of its own";
     if (llvm::any_of(reader.ops, is_large_matmul)) {
       return "a large matmul's kernel reads its operands from memory";
     }

@@ -69,6 +69,10 @@ RootTraits::RootTraits(Operation* root, IsInlined is_inlined) {
   } else if (isa<stablehlo::SortOp>(root)) {
     kind = StageKind::sort;
     cost = 256;  // Scalar, and some passes deep.
+  } else if (is_solver(root)) {
+    kind = StageKind::solver;
+    extent = product(shape_of(root->getOperand(0)).drop_back(2));
+    cost += 16 + shape_of(root->getOperand(0)).back();  // Lanes are loaded and stored one by one.
   }
   work = llvm::SaturatingMultiply<uint64_t>(points, cost) >> 52 ? int64_t{1} << 52 : points * cost;
 }
@@ -145,7 +149,7 @@ bool InPlaceRules::allows(int operand, int result) const {
   Operation* root = root_result(fusion_, result).getOwner();
   return element_count(from) == element_count(to) && byte_size(from) == byte_size(to) &&
          !isa<stablehlo::ReduceOp, stablehlo::DotGeneralOp, stablehlo::SortOp>(root) &&
-         stage_number(root) >= free_from_[operand];
+         !is_solver(root) && stage_number(root) >= free_from_[operand];
 }
 
 }  // namespace weft

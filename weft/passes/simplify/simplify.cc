@@ -27,7 +27,7 @@ bool is_empty(Value tensor) { return element_count(tensor) == 0; }
 
 bool is_exactly(Value tensor, ir::Number number) {
   const std::optional<ir::Number> value = ir::splat_value(tensor);
-  return value == number &&
+  return value == number && !is_complex(ir::dtype_of(tensor)) &&
          (std::signbit(*value) == std::signbit(number) || !is_float(ir::dtype_of(tensor)));
 }
 
@@ -116,6 +116,15 @@ Value simplify(Builder& b, ConvertOp op) {
   return value == 1 || is_exactly(op.getOperand(), 0.0) ? b.full_like(op, *value) : nullptr;
 }
 
+// JAX compares LAPACK's status with zero, and that of an op is a constant.
+Value simplify(Builder& b, CompareOp op) {
+  const std::optional<ir::Number> x = ir::splat_value(op.getLhs()),
+                                  y = ir::splat_value(op.getRhs());
+  if (!x || !y || !is_integer(ir::dtype_of(op.getLhs()))) return nullptr;
+  const bool answers[] = {x == y, x != y, x >= y, x > y, x <= y, x < y};
+  return b.full_like(op, answers[static_cast<int>(op.getComparisonDirection())]);
+}
+
 Value simplify(Builder& b, PowOp op) {
   return is_exactly(op.getRhs(), 2) ? b.mul(op.getLhs(), op.getLhs()) : nullptr;
 }
@@ -126,7 +135,7 @@ Value simplify(Builder& b, DivOp op) {
   // The reciprocal of a modest power of two is exact in every float type.
   int exponent = 0;
   if (!divisor || !is_float(ir::dtype_of(op)) || std::frexp(std::abs(*divisor), &exponent) != 0.5 ||
-      std::abs(exponent) > 12) {
+      std::abs(exponent) > 12 || is_tiny(ir::dtype_of(op))) {
     return nullptr;
   }
   return b.mul(op.getLhs(), b.full_like(op, 1 / *divisor));
@@ -193,8 +202,8 @@ Value simplify_one_result(Builder& b, Operation* op) {
   }
   const Value simpler =
       llvm::TypeSwitch<Operation*, Value>(op)
-          .Case<AddOp, BroadcastInDimOp, ConcatenateOp, ConvertOp, DivOp, DynamicUpdateSliceOp,
-                PadOp, PowOp, ReshapeOp, SelectOp, TransposeOp>(
+          .Case<AddOp, BroadcastInDimOp, CompareOp, ConcatenateOp, ConvertOp, DivOp,
+                DynamicUpdateSliceOp, PadOp, PowOp, ReshapeOp, SelectOp, TransposeOp>(
               [&](auto known) { return simplify(b, known); })
           .Case([&](MulOp) { return without_neutral(op, 1); })
           .Case([&](SubtractOp) { return is_exactly(op->getOperand(1), 0.0) ? first : nullptr; })

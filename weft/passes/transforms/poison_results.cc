@@ -111,7 +111,7 @@ Value remove_checks(mlir::Block& block) {
 }
 
 ir::Number poison_of(DType dtype) {
-  if (is_float(dtype)) return NAN;
+  if (is_inexact(dtype)) return NAN;
   const bool is_unsigned = ir::kind_of(dtype) == ir::kUnsigned;
   return ir::identity_of(is_unsigned ? ir::Combiner::kMin : ir::Combiner::kMax, dtype);
 }

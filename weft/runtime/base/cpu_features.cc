@@ -50,11 +50,15 @@ const Feature* find_feature(std::string_view name) {
 
 bool is_checkable_feature(std::string_view name) { return find_feature(name) != nullptr; }
 
+bool has_feature(std::string_view name) {
+  const Feature* feature = find_feature(name);
+  return feature != nullptr && x86_cpu_active(feature->second);
+}
+
 absl::Status require_features(const std::string& target, std::span<const std::string> features) {
   std::vector<std::string> missing;
   for (const std::string& name : features) {
-    const Feature* feature = find_feature(name);
-    if (feature == nullptr || !x86_cpu_active(feature->second)) missing.push_back(name);
+    if (!has_feature(name)) missing.push_back(name);
   }
   if (missing.empty()) return absl::OkStatus();
   return absl::UnimplementedError(absl::StrCat("the program was compiled for ", target,

@@ -14,6 +14,9 @@ namespace weft {
 // compiler switches all others off, so a program's list of features is complete.
 bool is_checkable_feature(std::string_view name);
 
+// Whether this processor, and the system, have one of those.
+bool has_feature(std::string_view name);
+
 // Refuses code for `target` if this processor, or the system, lacks one of its features.
 absl::Status require_features(const std::string& target, std::span<const std::string> features);
 

@@ -30,7 +30,8 @@ class Optimization {
                                                 "fold-views",
                                                 "device-loops",
                                                 "local-conditions",
-                                                "buckets"};
+                                                "buckets",
+                                                "small-solvers"};
 
   consteval Optimization(const char* name) : name_(name) {
     for (const std::string_view* known = kNames; *known != name_;) ++known;

@@ -3,17 +3,26 @@
 #include "weft/runtime/base/flags.h"
 #include "weft/runtime/base/fork.h"
 #include "weft/runtime/base/status.h"
+#include "weft/runtime/calls/fft/fft.h"
+#include "weft/runtime/calls/lapack/routines.h"
 #include "weft/runtime/calls/messages.h"
+#include "weft/runtime/calls/seed.h"
 
 namespace weft {
 namespace {
 
 struct Registry {
-  Mutex mutex;
   // The built-in calls are named here, since a static library drops whatever nothing names.
+  Registry() {
+    for (auto& [name, binder] : lapack::binders()) binders[{Platform::host, name}] = binder;
+  }
+
+  Mutex mutex;
   std::map<std::pair<Platform, std::string>, Binder> binders = {
       {{Platform::host, Step::Call::kCheck}, bind_check},
       {{Platform::host, Step::Call::kPrint}, bind_print},
+      {{Platform::host, kFftCall}, bind_fft},
+      {{Platform::host, kSeedCall}, bind_seed},
   };
 };
 
@@ -24,6 +33,11 @@ Registry& registry() {
 }
 
 }  // namespace
+
+void share(ThreadPool* pool, int64_t tasks, absl::FunctionRef<void(int64_t, int64_t)> job) {
+  if (pool == nullptr || tasks <= 1) return job(0, tasks);
+  pool->run(tasks, [&](int64_t begin, int64_t end, int) { job(begin, end); });
+}
 
 absl::Status register_call(Platform platform, const std::string& name, Binder binder) {
   const std::lock_guard lock(registry().mutex);

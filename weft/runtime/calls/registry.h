@@ -4,6 +4,7 @@
 
 #include <functional>
 
+#include "weft/runtime/base/thread_pool.h"
 #include "weft/runtime/program/program.h"
 
 namespace weft {
@@ -11,12 +12,17 @@ namespace weft {
 // A program on a GPU runs what only the host has, on copies of its buffers.
 enum class Platform : uint8_t { host, gpu };
 
+// Runs `job` on parts of [0, tasks): on the pool's threads or, without one, on this.
+void share(ThreadPool* pool, int64_t tasks,
+           absl::FunctionRef<void(int64_t begin, int64_t end)> job);
+
 // One call step of one loaded program, ready to run. Several threads may be in it at once.
 struct Handler {
   struct Frame {
     void* const* buffers;     // Those of the step's slots.
     void* scratch = nullptr;  // These two are a GPU's.
     void* stream = nullptr;
+    ThreadPool* pool = nullptr;  // The host's threads, if it may share its work.
   };
 
   std::function<absl::Status(const Frame&)> run;

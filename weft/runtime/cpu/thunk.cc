@@ -114,7 +114,7 @@ class CallThunk final : public Thunk {
 
   bool execute(Call& call) const override {
     if (call.is_interrupted()) return false;
-    call.status = handler_.run({call.slots + first_slot_});
+    call.status = handler_.run({.buffers = call.slots + first_slot_, .pool = call.pool});
     return call.status.ok();
   }
 

@@ -16,6 +16,7 @@ constexpr char kLibrary[] = "libmpi.so.40";  // Open MPI 3 to 5.
 std::string type_symbol(DType dtype) {
   if (dtype == f32) return "ompi_mpi_float";
   if (dtype == f64) return "ompi_mpi_double";
+  if (dtype == c128) return "ompi_mpi_c_double_complex";
   return absl::StrCat("ompi_mpi_", is_signed_integer(dtype) ? "int" : "uint", 8 * size_of(dtype),
                       "_t");
 }

@@ -52,10 +52,10 @@ absl::StatusOr<Header> parse_header(absl::string_view text) {
   code = code.substr(0, code.find_first_of("'\""));
   header.is_big_endian = absl::StartsWith(code, ">");
   code.remove_prefix(std::min(code.find_first_not_of("<>|="), code.size()));
-  const auto* known = std::ranges::find(kDTypes, std::string(code), &DTypeInfo::numpy);
-  if (known == std::end(kDTypes)) {
+  const auto known = std::ranges::find(kDTypes, std::string(code), &DTypeInfo::numpy);
+  if (code.empty() || known == kDTypes.end()) {
     return invalid("NumPy's type '", absl::CHexEscape(code.substr(0, 20)),
-                   "' is not a bool, an integer or a float of at most 64 bits");
+                   "' is not a bool, or a number with parts of at most 64 bits");
   }
   header.type.dtype = known->dtype;
   WEFT_ASSIGN_OR_RETURN(const absl::string_view order, value_of(text, "fortran_order"));
@@ -106,7 +106,7 @@ absl::StatusOr<Array> parse_npy(std::string_view bytes) {
   }
   WEFT_ASSIGN_OR_RETURN(Array array, Array::copy_of(header.type, bytes.data()));
   if (header.is_fortran_order) copy_from_fortran_order(bytes.data(), array);
-  const int64_t size = size_of(array.dtype());
+  const int64_t size = size_of(real_dtype(array.dtype()));
   if (header.is_big_endian || array.dtype() == boolean) {
     for (std::byte* element = array.data(); element < array.data() + bytes.size();
          element += size) {
@@ -124,6 +124,9 @@ absl::StatusOr<Array> read_npy(const std::string& path) {
 }
 
 absl::Status write_npy(const std::string& path, const Array& array) {
+  if (describe_dtype(array.dtype()).numpy.empty()) {
+    return invalid(path, ": an .npy file cannot hold ", array.type().to_string());
+  }
   WEFT_RETURN_IF_ERROR(array.fetch());
   std::string header =
       absl::StrCat("{'descr': '<", std::string(describe_dtype(array.dtype()).numpy),

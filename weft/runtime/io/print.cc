@@ -1,6 +1,7 @@
 #include "weft/runtime/io/print.h"
 
 #include <charconv>
+#include <cmath>
 #include <cstdio>
 
 #include "weft/runtime/base/element_type.h"
@@ -8,15 +9,25 @@
 namespace weft {
 namespace {
 
+template <typename T>
+void append_number(T value, std::string& text) {
+  char digits[32];
+  using Printed = std::conditional_t<std::is_arithmetic_v<T>, T, float>;
+  text.append(digits, std::to_chars(digits, std::end(digits), static_cast<Printed>(value)).ptr);
+}
+
 void append_element(const Array& array, int64_t index, std::string& text) {
   with_element_type(array.dtype(), [&]<typename T>(T) {
     const T value = array.elements<T>()[index];
     if constexpr (std::is_same_v<T, bool>) {
       text += value ? "true" : "false";
+    } else if constexpr (ComplexElement<T>) {
+      append_number(value.real(), text);
+      if (!std::signbit(value.imag())) text += '+';
+      append_number(value.imag(), text);
+      text += 'j';
     } else {
-      char digits[32];
-      using Printed = std::conditional_t<std::is_arithmetic_v<T>, T, float>;
-      text.append(digits, std::to_chars(digits, std::end(digits), static_cast<Printed>(value)).ptr);
+      append_number(value, text);
     }
   });
 }

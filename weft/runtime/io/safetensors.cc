@@ -55,7 +55,7 @@ absl::StatusOr<Entry> parse_entry(const std::string& name, const Json& record) {
   if (field == record.end() || !field->is_string()) return invalid("it has no \"dtype\"");
   const auto stored = field->get<std::string>();
   const DType* dtype = std::ranges::find(kAllDTypes, stored, stored_name_of);
-  if (dtype == std::end(kAllDTypes)) return invalid("weft has no dtype ", stored);
+  if (stored.empty() || dtype == std::end(kAllDTypes)) return invalid("weft has no dtype ", stored);
 
   WEFT_ASSIGN_OR_RETURN(const Shape shape, sizes_in(record, "shape"));
   WEFT_RETURN_IF_ERROR(validate_shape(shape));
@@ -199,6 +199,10 @@ absl::Status write_safetensors(const std::string& path, const Safetensors& conte
   int64_t offset = 0;
   for (const auto& [width, name] : names_by_width) {
     const Array& array = contents.arrays.at(name);
+    if (stored_name_of(array.dtype()).empty()) {
+      return invalid("a safetensors file cannot hold ", name, ", which is ",
+                     array.type().to_string());
+    }
     WEFT_RETURN_IF_ERROR(array.fetch());
     const int64_t bytes = array.type().byte_size();
     json[name] = {{"dtype", stored_name_of(array.dtype())},

@@ -32,7 +32,8 @@ struct Collective {
 // The rest is left to the compiler, since NCCL lacks it or loses NaNs in it.
 constexpr bool can_reduce(Collective::Reduction reduction, DType dtype) {
   const bool is_sum = reduction == Collective::Reduction::sum;
-  return size_of(dtype) != 2 && (is_sum ? dtype != boolean : !is_float(dtype));
+  return size_of(dtype) != 2 && !is_complex(dtype) && !is_tiny(dtype) &&
+         (is_sum ? dtype != boolean : !is_float(dtype));
 }
 
 // How whole arguments and results relate to those of a program that has one device's share.

@@ -101,7 +101,7 @@ Value Batcher::within_mask(Value predicate) {
 }
 
 Value Batcher::block_idle_cotangents(Value lanes) {
-  if (!will_differentiate_ || !mask_ || !is_float(dtype_of(lanes))) return lanes;
+  if (!will_differentiate_ || !mask_ || !is_inexact(dtype_of(lanes))) return lanes;
   return per_lane_select(mask_, lanes, b.unary<StopGradientOp>(lanes));
 }
 

@@ -4,6 +4,7 @@
 
 #include "weft/ir/sdy/sharding_ops.h"
 #include "weft/ir/stablehlo/collective_ops.h"
+#include "weft/ir/stablehlo/custom_call_ops.h"
 #include "weft/passes/analysis/index_ops.h"
 #include "weft/passes/transforms/batch/batcher.h"
 
@@ -44,6 +45,11 @@ Batched elementwise_rule(Batcher& t, Operation* op) {
 
 Batched rule(Batcher& t, OptimizationBarrierOp op) {
   return results_of(t.rebuild(op, t.copies_of(op->getOperands())));
+}
+
+// LAPACK's calls take any leading dimensions as a batch.
+Batched rule(Batcher& t, CustomCallOp op) {
+  return op.getCallTargetName().starts_with("lapack_") ? on_lanes(t, op) : std::nullopt;
 }
 
 Batched rule(Batcher& t, AllGatherOp op) {
@@ -295,13 +301,13 @@ std::optional<Values> apply_batch_rule(Batcher& t, Operation* op) {
   if (is_elementwise(op)) return elementwise_rule(t, op);
   return llvm::TypeSwitch<Operation*, Batched>(op)
       .Case<AllReduceOp, BitcastConvertOp, CollectiveBroadcastOp, CollectivePermuteOp, CopyOp,
-            ReshapeOp, StopGradientOp, WatchOp, chlo::TopKOp>(
-          [&](Operation*) { return on_lanes(t, op); })
+            ReshapeOp, StopGradientOp, WatchOp, chlo::TopKOp, CholeskyOp, EighOp, FftOp, LuOp, QrOp,
+            SvdOp, TriangularSolveOp>([&](Operation*) { return on_lanes(t, op); })
       .Case<AllGatherOp, ReduceScatterOp, sdy::ShardingConstraintOp, BroadcastInDimOp,
-            ConcatenateOp, ConvolutionOp, DotGeneralOp, DynamicSliceOp, DynamicUpdateSliceOp,
-            GatherOp, MapOp, OptimizationBarrierOp, PadOp, ReduceOp, ReduceWindowOp, ReverseOp,
-            ScatterOp, SelectAndScatterOp, SliceOp, SortOp, TransposeOp, WindowsOp>(
-          [&](auto typed) { return rule(t, typed); })
+            ConcatenateOp, ConvolutionOp, CustomCallOp, DotGeneralOp, DynamicSliceOp,
+            DynamicUpdateSliceOp, GatherOp, MapOp, OptimizationBarrierOp, PadOp, ReduceOp,
+            ReduceWindowOp, ReverseOp, ScatterOp, SelectAndScatterOp, SliceOp, SortOp, TransposeOp,
+            WindowsOp>([&](auto typed) { return rule(t, typed); })
       .Default([](Operation*) { return std::nullopt; });
 }
 

@@ -7,7 +7,9 @@ using ir::Values;
 using mlir::Operation;
 using mlir::Value;
 
-bool can_vary(Value value) { return is_float(ir::dtype_of(value)) && ir::element_count(value) > 0; }
+bool can_vary(Value value) {
+  return is_inexact(ir::dtype_of(value)) && ir::element_count(value) > 0;
+}
 
 // Whether the derivative along this use is zero wherever it exists.
 bool blocks_derivative(mlir::OpOperand& use) {

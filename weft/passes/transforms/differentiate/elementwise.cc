@@ -91,7 +91,11 @@ const llvm::StringMap<Row>& table() {
 
 }  // namespace
 
-bool has_partials(mlir::Operation* op) { return table().contains(op->getName().getStringRef()); }
+bool has_partials(mlir::Operation* op) {
+  // The size of a complex number has no complex derivative, and has a rule of its own.
+  if (llvm::isa<stablehlo::AbsOp>(op) && is_complex(ir::dtype_of(op->getOperand(0)))) return false;
+  return table().contains(op->getName().getStringRef());
+}
 
 mlir::Value scale_by_partial(ir::Builder& builder, mlir::Operation* op, unsigned operand,
                              mlir::Value seed) {

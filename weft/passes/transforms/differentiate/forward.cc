@@ -22,9 +22,10 @@ bool is_linear(Operation* op) {
     return combiner == Combiner::kAdd ||
            (combiner == Combiner::kReplace && llvm::isa<ScatterOp>(op));
   }
-  return llvm::isa<BroadcastInDimOp, ConcatenateOp, ConvertOp, DynamicSliceOp, DynamicUpdateSliceOp,
-                   GatherOp, OptimizationBarrierOp, PadOp, ReducePrecisionOp, ReshapeOp, ReverseOp,
-                   SelectOp, SliceOp, TransposeOp, WindowsOp>(op);
+  return llvm::isa<BroadcastInDimOp, ComplexOp, FftOp, ImagOp, RealOp, ConcatenateOp, ConvertOp,
+                   DynamicSliceOp, DynamicUpdateSliceOp, GatherOp, OptimizationBarrierOp, PadOp,
+                   ReducePrecisionOp, ReshapeOp, ReverseOp, SelectOp, SliceOp, TransposeOp,
+                   WindowsOp>(op);
 }
 
 class TangentFlow {
@@ -61,7 +62,7 @@ class TangentFlow {
     if (!is_linear(op)) return transpose_reverse_rule(op);
     Values operands(op->getOperands());
     for (Value& operand : operands) {
-      if (is_float(dtype_of(operand))) operand = tangents(operand)[0];
+      if (is_inexact(dtype_of(operand))) operand = tangents(operand)[0];
     }
     set(op->getResults(), with_operands(op, operands)->getResults());
   }

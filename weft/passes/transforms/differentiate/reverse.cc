@@ -16,6 +16,8 @@ const Rules& all_rules() {
   static const Rules rules = [] {
     Rules all;
     add_custom_call_rules(all);
+    add_complex_rules(all);
+    add_linalg_rules(all);
     add_layout_rules(all);
     add_indexing_rules(all);
     add_product_rules(all);

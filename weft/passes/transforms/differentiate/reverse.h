@@ -71,6 +71,8 @@ class Rules {
 };
 
 void add_custom_call_rules(Rules& rules);
+void add_complex_rules(Rules& rules);
+void add_linalg_rules(Rules& rules);
 void add_layout_rules(Rules& rules);
 void add_indexing_rules(Rules& rules);
 void add_product_rules(Rules& rules);
