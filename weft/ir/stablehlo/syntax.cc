@@ -55,8 +55,10 @@ ParseResult parse_unknown_op(OpAsmParser& parser, OperationState& state) {
     OpAsmParser::UnresolvedOperand operand;
     llvm::StringRef word;
     llvm::APInt number;
+    std::string text;  // As an attribute, it would take the op's type for its own.
     mlir::Attribute attribute;
     return succeeded(parser.parseOptionalComma()) || succeeded(parser.parseOptionalEqual()) ||
+           succeeded(parser.parseOptionalString(&text)) ||
            succeeded(parser.parseOptionalKeyword(&word)) ||
            parser.parseOptionalOperand(operand).has_value() ||
            parser.parseOptionalInteger(number).has_value() ||

@@ -4,12 +4,15 @@
 #include <vector>
 
 #include "weft/runtime/base/memory.h"
+#include "weft/runtime/calls/lapack/small_qr.h"
 
 namespace weft::lapack {
 namespace {
 
 // Up to this size, one call of LAPACK takes less time than sharing would save.
 constexpr int kMaxUnblocked = 128;
+// Up to this many rows and columns, plain loops are faster than LAPACK's QR.
+constexpr int kMaxSmallQr = 32;
 // One thread factors a panel, so it is narrow. Its width is the depth of every matmul.
 constexpr int kPanel = 64, kReflectors = 32;
 // Each block of an update packs the panel again.
@@ -164,6 +167,10 @@ int Blocked<T>::lu(Matrix<T> a, int* pivots) const {
 template <typename T>
 int Blocked<T>::qr(Matrix<T> a, T* taus) const {
   const int steps = std::min(a.rows, a.columns);
+  if (std::max(a.rows, a.columns) <= kMaxSmallQr) {
+    small_qr(a, taus);
+    return 0;
+  }
   if (steps <= kReflectors)
     return geqrf<T>(kColumnMajor, a.rows, a.columns, a.data, a.stride, taus);
   T triangles[2][kReflectors * kReflectors];  // Of this panel and the next.
@@ -182,6 +189,10 @@ int Blocked<T>::qr(Matrix<T> a, T* taus) const {
 
 template <typename T>
 int Blocked<T>::form_q(Matrix<T> a, int count, const T* taus) const {
+  if (a.rows <= kMaxSmallQr) {
+    form_small_q(a, count, taus);
+    return 0;
+  }
   if (count <= kReflectors)
     return orgqr<T>(kColumnMajor, a.rows, a.columns, count, a.data, a.stride, taus);
   const int panels = round_up(count, kReflectors) / kReflectors;
