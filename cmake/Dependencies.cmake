@@ -2,6 +2,8 @@ find_package(Threads REQUIRED)
 find_package(absl REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(ZLIB REQUIRED)
+# Highway's own CMake package asks for its test library too.
+find_library(WEFT_VQSORT hwy_contrib REQUIRED)
 find_package(MLIR REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
 
 set(WEFT_ABSEIL absl::status absl::statusor absl::strings absl::str_format absl::flat_hash_map)

@@ -80,6 +80,16 @@ TEST(Parse, SaysWhatAnotherFormIsAndHowToExport) {
   EXPECT_THAT(outcome("{ lambda ; a:f32[3]. let in (a,) }"), HasSubstr("this is a jaxpr"));
 }
 
+TEST(Parse, ReadsBooleansInHexAsBitsOrAsBytes) {
+  const std::string printed =
+      "dense<[" + repeated("true, false, false, false, ", 27) + "true, false, false, false]>";
+  for (const std::string& digits : {repeated("11", 14), repeated("01000000", 28)}) {
+    EXPECT_THAT(
+        outcome(in_main("%0 = stablehlo.constant dense<\"0x" + digits + "\"> : tensor<112xi1>")),
+        HasSubstr(printed));
+  }
+}
+
 TEST(Parse, RefusesAllThatItLacksInOneMessage) {
   EXPECT_EQ(
       outcome(R"(func.func @main(%z: tensor<4xi2>, %d: tensor<?x3xf32>) {

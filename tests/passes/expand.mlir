@@ -1,4 +1,5 @@
 // RUN: weft opt %s --passes=expand,inline | FileCheck %s
+// RUN: weft opt %s --passes=expand,inline --runtime=gpu-sim | FileCheck %s --check-prefix=GPU
 // The values of these rewrites are tested by the random programs and by accuracy_test.cc.
 
 // CHECK-LABEL: @narrow_floats_sum_in_f32
@@ -19,11 +20,14 @@ func.func @convolution_is_one_dot(%x: tensor<2x8x6xf32>, %w: tensor<3x3x4xf32>) 
   return %0 : tensor<2x4x4xf32>
 }
 
+// A CPU has a kernel for it.
 // CHECK-LABEL: @running_sum_takes_linear_time
-// CHECK: weft.windows {{.*}} sizes = [1, 16]
-// CHECK: weft.windows {{.*}} sizes = [1, 16]
-// CHECK: weft.windows {{.*}} sizes = [16]
-// CHECK-NOT: weft.windows
+// CHECK: stablehlo.reduce_window
+// GPU-LABEL: @running_sum_takes_linear_time
+// GPU: weft.windows {{.*}} sizes = [1, 16]
+// GPU: weft.windows {{.*}} sizes = [1, 16]
+// GPU: weft.windows {{.*}} sizes = [16]
+// GPU-NOT: weft.windows
 func.func @running_sum_takes_linear_time(%x: tensor<4096xf32>) -> tensor<4096xf32> {
   %zero = stablehlo.constant dense<0.0> : tensor<f32>
   %0 = "stablehlo.reduce_window"(%x, %zero) <{padding = dense<[[4095, 0]]> : tensor<1x2xi64>, window_dimensions = array<i64: 4096>}> ({
@@ -61,10 +65,10 @@ func.func private @opposite(%x: tensor<5xf32>) -> tensor<5xf32> {
   return %0 : tensor<5xf32>
 }
 
-// CHECK-LABEL: @top_k_does_not_sort
+// CHECK-LABEL: @a_small_top_k_does_not_sort
 // CHECK-NOT: stablehlo.sort
 // CHECK: weft.scan
-func.func @top_k_does_not_sort(%x: tensor<4x1000xf32>) -> tensor<4x8xf32> {
-  %values, %indices = chlo.top_k(%x, k = 8) : tensor<4x1000xf32> -> (tensor<4x8xf32>, tensor<4x8xi32>)
-  return %values : tensor<4x8xf32>
+func.func @a_small_top_k_does_not_sort(%x: tensor<4x1000xf32>) -> tensor<4x3xf32> {
+  %values, %indices = chlo.top_k(%x, k = 3) : tensor<4x1000xf32> -> (tensor<4x3xf32>, tensor<4x3xi32>)
+  return %values : tensor<4x3xf32>
 }

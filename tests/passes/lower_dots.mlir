@@ -1,10 +1,7 @@
 // RUN: weft opt %s --passes=lower-dots | FileCheck %s
-// RUN: weft opt %s --passes=lower-dots --runtime=gpu-sim | FileCheck %s --check-prefix=LIBRARY
 
 // CHECK-LABEL: @free_dimensions_become_rows
 // CHECK: dot_general {{.*}} : (tensor<600x512xf32>, tensor<512x256xf32>) -> tensor<600x256xf32>
-// CHECK-NOT: weft.library
-// LIBRARY: dot_general {{.*}}weft.library
 func.func @free_dimensions_become_rows(%x: tensor<6x100x512xf32>, %w: tensor<256x512xf32>) -> tensor<6x100x256xf32> {
   %0 = stablehlo.dot_general %x, %w, contracting_dims = [2] x [1] : (tensor<6x100x512xf32>, tensor<256x512xf32>) -> tensor<6x100x256xf32>
   return %0 : tensor<6x100x256xf32>

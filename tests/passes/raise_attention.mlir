@@ -1,4 +1,4 @@
-// RUN: weft opt %s --passes=inline,raise-attention > %t.mlir
+// RUN: weft opt %s --passes=inline,raise-attention,simplify > %t.mlir
 // RUN: FileCheck %s < %t.mlir
 // RUN: weft opt %t.mlir --passes=expand,simplify | FileCheck %s --check-prefix=EXPANDED
 // RUN: weft run %t.mlir --check

@@ -63,10 +63,11 @@ Value Generator::random_mask(DimsRef shape) {
   return one_in(2) ? causal & padding : padding & causal;
 }
 
-// [..., rows, columns]. Work is skipped only in rows of whole vectors, and of several tiles.
+// [..., rows, columns]. A GPU skips work only in rows of whole vectors, and of several tiles.
 Dims Generator::masked_shape() {
   if (depth_ > 0 || one_in(5)) return random_shape(between(2, 3));
-  const int64_t rows = scale_ == Scale::kLarge ? one_of({128, 192, 256}) : one_of({64, 96, 128});
+  const int64_t rows =
+      scale_ == Scale::kLarge ? one_of({128, 192, 256}) : one_of({64, 96, 101, 128});
   const int64_t columns = one_in(5) ? one_of({16, 48, 65, 160}) : rows;
   return join(one_of<Dims>({{}, {1}, {2}, {3}, {2, 2}, {8}}), {rows, columns});
 }

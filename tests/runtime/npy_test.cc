@@ -51,10 +51,14 @@ TEST(Npy, AnyByteButZeroIsTrue) {
 
 TEST(Npy, ReadsWhatItWrites) {
   const ScratchFolder folder;
-  const std::string bytes(48, '\1');
+  const std::string bytes(96, '\1');
   for (DType dtype : kAllDTypes) {
     for (const Shape& shape : {Shape{}, {5}, {0, 2}, {3, 2}}) {
       const Array array = Array::borrow({dtype, shape}, bytes.data());
+      if (is_tiny(dtype)) {
+        EXPECT_THAT(write_npy(folder / "a.npy", array).message(), HasSubstr("cannot hold"));
+        continue;
+      }
       throw_if_error(write_npy(folder / "a.npy", array));
       const Array again = value_or_throw(read_npy(folder / "a.npy"));
       ASSERT_EQ(again.type(), array.type());
@@ -69,7 +73,7 @@ TEST(Npy, SaysWhatIsWrong) {
   EXPECT_THAT(error_of("PK\3\4"), HasSubstr(".npz"));
   EXPECT_THAT(error_of(npy("'<f4'", "(3,)", "12345678")), HasSubstr("truncated: f32[3] takes 12"));
   EXPECT_THAT(error_of(npy("'<f4'", "(3,)", "").substr(0, 30)), HasSubstr("within its header"));
-  EXPECT_THAT(error_of(npy("'<c8'", "()", "12345678")), HasSubstr("type 'c8'"));
+  EXPECT_THAT(error_of(npy("'<M8'", "()", "12345678")), HasSubstr("type 'M8'"));
   EXPECT_THAT(error_of(npy("[('a', '<f4')]", "()", "1234")), HasSubstr("records"));
   EXPECT_THAT(error_of(npy("'<f4'", "(-1,)", "")), HasSubstr("negative"));
   EXPECT_THAT(error_of(npy("'<f4'", "(4294967296, 4294967296)", "")), HasSubstr("2^48"));

@@ -26,10 +26,11 @@ std::string entry(const std::string& dtype, const std::string& shape, const std:
 
 TEST(Safetensors, EveryDTypeAndShapeSurvives) {
   const ScratchFolder folder;
-  uint8_t bytes[48];
+  uint8_t bytes[96];
   std::iota(std::begin(bytes), std::end(bytes), 0);
   Safetensors saved{.metadata = {{"note", "é\"\n"}}};
   for (DType dtype : kAllDTypes) {
+    if (describe_dtype(dtype).safetensors.empty()) continue;
     for (const Shape& shape : {Shape{}, Shape{3, 0}, dtype == boolean ? Shape{2} : Shape{2, 3}}) {
       const ArrayType type{dtype, shape};
       saved.arrays[type.to_string()] = Array::borrow(type, bytes);
@@ -78,7 +79,7 @@ TEST(Safetensors, RefusesLyingHeaders) {
       {file_of(std::string(100'000, '[')), "not a JSON object"},
       {file_of(R"({"__metadata__":{"a":1}})"), "not a map of strings"},
       {one("7"), "no \"dtype\""},
-      {one(entry("C64", "[]", "[0,4]")), "no dtype C64"},
+      {one(entry("C32", "[]", "[0,4]")), "no dtype C32"},
       {one(entry("F32", "[-1]", "[0,4]")), "non-negative"},
       {one(entry("F32", "[1.5]", "[0,4]")), "non-negative"},
       {one(entry("F32", "[4294967296,4294967296]", "[0,0]")), "2^48"},

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Print weft/passes/expand/expand_coefficients.h: the polynomials behind erfc, erf_inv, lgamma and bessel_i1e.
+"""Print weft/passes/expand/expand_coefficients.h: the polynomials behind erf, erfc, erf_inv, lgamma and bessel_i1e.
 
     tools/scripts/fit_expansions.py > weft/passes/expand/expand_coefficients.h && ./dev format
 
@@ -22,6 +22,10 @@ def erfc_factor(q: Any) -> Any:
     return (1 + 2 * x) * mp.exp(x * x) * mp.erfc(x)
 
 
+def erf_near(square: Any) -> Any:
+    return (mp.erf(mp.sqrt(square)) / mp.sqrt(square) - 2 / mp.sqrt(mp.pi)) / square
+
+
 def erf_inv_factor(w: Any) -> Any:
     x = mp.sqrt(-mp.expm1(-w))
     return mp.erfinv(x) / x
@@ -41,6 +45,13 @@ def i1e(x: Any) -> Any:
 
 # What the function is, and then for each fit its name, function, interval and tolerance.
 GROUPS: list[tuple[str, list[tuple[str, Function, float, float, float]]]] = [
+    (
+        "(erf(x) / x - 2 / sqrt(pi)) / x^2, in x^2, and for the tail log(erfc(x)) + x^2.",
+        [
+            ("ErfNear", erf_near, 0, 1, F64),
+            ("ErfTail", lambda x: mp.log(mp.erfc(x)) + x * x, 1, 6, F64),
+        ],
+    ),
     (
         "(1 + 2x) exp(x^2) erfc(x), in (x - 3) / (x + 3).",
         [("ErfcF32", erfc_factor, -1, 0.5625, F32), ("ErfcF64", erfc_factor, -1, 0.8125, F64)],
@@ -82,9 +93,7 @@ def fit(function: Function, low: float, high: float, tolerance: float) -> list[A
 
 def main() -> None:
     print("// Written by tools/scripts/fit_expansions.py.\n")
-    print(
-        "#ifndef WEFT_PASSES_EXPAND_COEFFICIENTS_H_\n#define WEFT_PASSES_EXPAND_COEFFICIENTS_H_\n"
-    )
+    print("#pragma once\n")
     print("#include <span>\n\nnamespace weft::fits {\n")
     print("// A polynomial in x - centre, highest power first.")
     print("struct Fit {\n  double centre;\n  std::span<const double> coefficients;\n};")
@@ -95,7 +104,7 @@ def main() -> None:
             terms = ", ".join(f"{float(c):.{digits}g}" for c in fit(function, low, high, tolerance))
             print(f"inline constexpr double k{name}Terms[] = {{{terms}}};")
             print(f"inline constexpr Fit k{name}{{{(low + high) / 2}, k{name}Terms}};")
-    print("\n}  // namespace weft::fits\n\n#endif  // WEFT_PASSES_EXPAND_COEFFICIENTS_H_")
+    print("\n}  // namespace weft::fits")
 
 
 if __name__ == "__main__":

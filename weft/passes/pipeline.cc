@@ -22,6 +22,8 @@ PassFunction call_lapack;
 TargetPassFunction call_libraries;
 PassFunction differentiate;
 PassFunction export_lapack;
+TargetPassFunction lower_sorts;
+TargetPassFunction choose_matmuls;
 PassFunction lower_types;
 TargetPassFunction expand;
 TargetPassFunction fuse;
@@ -32,6 +34,8 @@ PassFunction check_nans;
 PassFunction round_matmuls;
 PassFunction optimize_loops;
 TargetPassFunction split_lanes;
+TargetPassFunction lanes_last;
+TargetPassFunction pair_gathers;
 PassFunction mask_updates;
 TargetPassFunction lower_dots;
 PassFunction localize_conditions;
@@ -40,7 +44,8 @@ PassFunction overlap_collectives;
 PassFunction partition;
 PassFunction poison_results;
 PassFunction lower_scans;
-PassFunction raise_attention;
+TargetPassFunction raise_attention;
+PassFunction recompute_residuals;
 PassFunction raise_loops;
 TargetPassFunction schedule;
 PassFunction simplify_ops;
@@ -55,12 +60,14 @@ std::vector<Pass> built_in_passes() {
       {"export-lapack", export_lapack, "turn weft's factorisations into the calls that JAX writes"},
       {"call-libraries", call_libraries, "turn FFTs, and solves that are not small, into calls"},
       {"lower-types", lower_types, "split complex numbers, and keep tiny dtypes as their bits"},
+      {"lower-sorts", lower_sorts, "sort by integer keys, where a comparator is an order on keys"},
       {"inline", inline_calls, "replace calls and fusions by their bodies"},
       {"inline-composites", inline_composites, "replace composites by their decompositions"},
       {"differentiate", differentiate,
        "build the derivatives that pullback and pushforward ask for"},
       {"batch", batch_lanes, "replace each vmap by ops on all lanes at once"},
       {"raise-loops", raise_loops, "turn counted while loops into scans"},
+      {"recompute-residuals", recompute_residuals, "stack less between a scan and its gradient"},
       {"lower-scan", lower_scans, "turn scans into while loops over dynamic slices"},
       {"simplify", simplify_ops, "apply local rewrites, and remove common and dead expressions"},
       {"check-nans", check_nans, "fail at the first op that makes a NaN"},
@@ -76,8 +83,12 @@ std::vector<Pass> built_in_passes() {
       {"split-lanes", split_lanes, "run a loop's independent lanes in groups of their own"},
       {"mask-updates", mask_updates, "select the updated elements rather than the whole tensor"},
       {"lower-dots", lower_dots, "give every contraction the form of a batched matmul"},
+      {"choose-matmuls", choose_matmuls, "decide which kernel or library computes each matmul"},
+      {"lanes-last", lanes_last,
+       "in a loop over many small states, make the lanes the innermost dimension"},
       {"raise-attention", raise_attention, "make ops of attention and of its gradient"},
       {"split-reductions", split_reductions, "reduce large leading dimensions block by block"},
+      {"pair-gathers", pair_gathers, "mark gathers that read neighbouring elements"},
       {"fuse", fuse, "group ops into kernels"},
       {"schedule", schedule, "order kernels for low memory and few copies"},
       {"overlap-collectives", overlap_collectives,
@@ -122,6 +133,9 @@ bool if_complex_or_tiny(mlir::ModuleOp module, const Options&) {
     return function ? has_one(function.getArgumentTypes()) : has_one(op->getResultTypes());
   });
 }
+bool if_sorting(mlir::ModuleOp module, const Options&) {
+  return holds(module, llvm::IsaPred<stablehlo::SortOp>);
+}
 bool if_attending(mlir::ModuleOp module, const Options&) {
   return holds(module, llvm::IsaPred<ir::AttentionOp, ir::AttentionGradientOp>);
 }
@@ -142,12 +156,13 @@ std::vector<Group> pipeline() {
       {optimize, always, {"expand", "inline"}},
       {optimize, if_solving, {"call-libraries"}},
       {optimize, if_complex_or_tiny, {"lower-types", "expand"}},
+      {optimize, if_sorting, {"lower-sorts"}},
       {optimize, always, {
-          "raise-loops", "lower-scan", "simplify",
+          "raise-loops", "recompute-residuals", "lower-scan", "simplify",
           "optimize-loops", "simplify", "split-lanes", "simplify", "mask-updates",
-          "lower-dots", "simplify", "optimize-loops", "raise-attention"}},
+          "lower-dots", "lanes-last", "simplify", "optimize-loops", "raise-attention"}},
       {optimize, if_attending, {"expand", "simplify"}},
-      {optimize, always, {"split-reductions"}},
+      {optimize, always, {"choose-matmuls", "split-reductions", "pair-gathers"}},
       {form_kernels, always, {"fuse", "schedule"}},
       {form_kernels, if_distributed, {"overlap-collectives"}},
       // The back end then plans the buffers, which `insert-copies` shows.

@@ -33,6 +33,9 @@ struct Target {
   // Small kernels that nothing waits for then go last, where they can share a launch.
   bool has_expensive_launches = false;
 
+  // Whether the runtime's vector sort, and its top-k, run where the kernels do.
+  bool has_vector_sort = true;
+
   struct Matmuls {
     // Large ones go to a library, which also adds a bias and a residual. Otherwise they are
     // generated, and any loop can be their epilogue.

@@ -1,6 +1,6 @@
 weft_library(runtime
   PUBLIC ${WEFT_ABSEIL} Threads::Threads
-  PRIVATE nlohmann_json::nlohmann_json ZLIB::ZLIB ${CMAKE_DL_LIBS})
+  PRIVATE nlohmann_json::nlohmann_json ZLIB::ZLIB ${WEFT_VQSORT} ${CMAKE_DL_LIBS})
 
 # Only its header: the library is loaded by the processes that mpirun starts.
 file(GLOB mpi_folders /usr/lib/*/openmpi/include)

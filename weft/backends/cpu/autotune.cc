@@ -9,6 +9,7 @@
 
 #include "weft/ir/import/parse.h"
 #include "weft/passes/analysis/access.h"
+#include "weft/passes/analysis/attention.h"
 #include "weft/runtime/base/status.h"
 
 namespace weft {
@@ -71,7 +72,7 @@ absl::StatusOr<std::string> autotune_matmuls(mlir::ModuleOp module, const Backen
   std::map<std::string, bool> library_wins;
   for (DotGeneralOp dot : dots) {
     const MatmulLayout layout(dot);
-    if (!layout.is_large) continue;
+    if (!layout.is_large || is_in_attention(dot) || dot->hasAttr(kKernelAttribute)) continue;
     const auto [choice, is_new] = library_wins.try_emplace(ir::to_text(*isolate(dot)));
     if (is_new) {
       WEFT_ASSIGN_OR_RETURN(const double generated,

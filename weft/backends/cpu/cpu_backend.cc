@@ -2,8 +2,10 @@
 
 #include "llvm/TargetParser/Host.h"
 
+#include "weft/backends/cpu/attention.h"
 #include "weft/backends/cpu/autotune.h"
 #include "weft/backends/cpu/program_builder.h"
+#include "weft/backends/cpu/running_total.h"
 #include "weft/backends/steps/generate.h"
 #include "weft/runtime/base/status.h"
 
@@ -25,6 +27,12 @@ absl::StatusOr<GeneratedCode> generate_native_code(const Processor& processor,
 class CpuBackend final : public ProgramBackend {
  public:
   explicit CpuBackend(ControlFlow control_flow) : control_flow_(control_flow) {}
+
+  Target target() const override {
+    return {.accepts = [](mlir::Operation* op) {
+      return is_running_total(op) || suits_attention_kernel(op);
+    }};
+  }
 
   absl::StatusOr<Program> generate(mlir::ModuleOp module, const Options& options, int objects,
                                    Dump& dump) const override {

@@ -2,11 +2,14 @@
 
 #include <numeric>
 
+#include "weft/backends/cpu/attention.h"
 #include "weft/backends/cpu/large_matmul.h"
 #include "weft/backends/cpu/matmul.h"
 #include "weft/backends/cpu/reduce.h"
-#include "weft/backends/cpu/scatter_sort.h"
+#include "weft/backends/cpu/running_total.h"
+#include "weft/backends/cpu/scatter.h"
 #include "weft/backends/cpu/solver.h"
+#include "weft/backends/cpu/sort.h"
 #include "weft/backends/emit/guarded_tiles.h"
 #include "weft/backends/emit/vector_math.h"
 
@@ -29,7 +32,8 @@ bool is_worth_unrolling(const KernelPlan& plan, int64_t count) {
 // element.
 void for_each_position(const KernelContext& k, const Stage& stage, int64_t width,
                        LoopNest::PlainBody body) {
-  const int64_t count = stage.extent / k.plan.tiles, run = std::gcd(count, contiguous_run(stage));
+  const int64_t count = k.plan.positions(stage) / k.plan.tiles,
+                run = std::gcd(count, k.plan.run(stage));
   const IndexExpr first = k.tile * count;
   if (k.is_cut_short(stage.roots[0])) {
     const int64_t columns = k.plan.triangle->columns;
@@ -75,6 +79,12 @@ void for_each_position(const KernelContext& k, const Stage& stage, int64_t width
 }
 
 void emit_loop(const KernelContext& k, const Stage& stage) {
+  if (k.plan.transposition) return k.plan.transposition->emit_block(k, stage, k.tile);
+  if (k.plan.interleaving) {
+    return for_each_position(k, stage, k.plan.processor.width(1), [&](const IndexExpr& runs) {
+      k.plan.interleaving->emit(k, stage, runs);
+    });
+  }
   // A reduction's steps wait for each other, so it needs several vectors in flight.
   const bool only_reduces = llvm::all_of(stage.roots, llvm::IsaPred<stablehlo::ReduceOp>);
   const bool reduces = llvm::any_of(stage.roots, llvm::IsaPred<stablehlo::ReduceOp>);
@@ -106,8 +116,9 @@ void find_live_columns(KernelContext& k, Value is_short) {
 void emit_stage(const KernelContext& k, const Stage& stage) {
   // In the order of StageKind.
   static constexpr void (*kEmitters[])(const KernelContext&, const Stage&) = {
-      emit_loop,         emit_row_reduce, emit_accumulate, emit_loop,   emit_matmul,
-      emit_large_matmul, emit_scatter,    emit_sort,       emit_solvers};
+      emit_loop,    emit_row_reduce,    emit_accumulate, emit_loop,
+      emit_matmul,  emit_large_matmul,  emit_scatter,    emit_sort,
+      emit_solvers, emit_running_total, emit_attention};
   kEmitters[static_cast<int>(stage.kind)](k, stage);
 }
 

@@ -1,6 +1,9 @@
 #include "weft/backends/cpu/kernel_plan.h"
 
+#include "weft/backends/cpu/attention.h"
 #include "weft/backends/cpu/large_matmul.h"
+#include "weft/backends/cpu/running_total.h"
+#include "weft/backends/cpu/scatter.h"
 #include "weft/backends/cpu/solver.h"
 #include "weft/passes/target.h"
 #include "weft/runtime/base/memory.h"
@@ -54,7 +57,7 @@ void choose_tiles(KernelPlan& plan) {
   if (plan.stages.size() == 1 &&
       (first.kind == StageKind::loop || first.kind == StageKind::update)) {
     // Keep the innermost loop whole, or, if there is little else, share it out.
-    most = first.extent / contiguous_run(first);
+    most = plan.positions(first) / plan.run(first);
     if (most < kMinTasks) {
       if (is_parallel)
         plan.tasks = std::min(plan.work / (kParallelWork / kMinTasks), int64_t{1024});
@@ -78,6 +81,24 @@ void choose_tiles(KernelPlan& plan) {
   plan.scratch = scratch.lay_out(plan.tiles);
 }
 
+void plan_stages(KernelPlan& plan) {
+  const bool has_vectors = plan.processor.has_explicit_vectors,
+             is_one_loop = has_vectors && plan.stages.size() == 1;
+  if (is_one_loop && is_enabled(plan.options, "transposes"))
+    plan.transposition = Transposition::of(plan.stages[0], plan.processor);
+  if (plan.transposition) {
+    plan.tiles = plan.transposition->blocks();
+    plan.tasks = plan.work >= kParallelWork ? plan.tiles : 1;
+    return;
+  }
+  if (is_one_loop && is_enabled(plan.options, "interleave"))
+    plan.interleaving = Interleaving::of(plan.stages[0]);
+  choose_tiles(plan);
+  if (has_vectors && !plan.interleaving && is_enabled(plan.options, "causal"))
+    plan.triangle = find_triangle(plan.fusion, plan.tiles, plan.processor.width(4));
+  plan.is_causal = plan.triangle.has_value();
+}
+
 }  // namespace
 
 KernelPlan::KernelPlan(ir::FusionOp fusion, const Processor& processor, const Options& options)
@@ -93,10 +114,14 @@ KernelPlan::KernelPlan(ir::FusionOp fusion, const Processor& processor, const Op
     tiles = stages[0].extent / length;
     tasks = work >= kParallelWork ? tiles : 1;
     scratch.bytes = 2 * length * sizeof(int64_t);
-  } else if (stages[0].kind != StageKind::scatter) {
-    choose_tiles(*this);
-    if (is_enabled(options, "causal") && processor.has_explicit_vectors)
-      triangle = find_triangle(fusion, tiles, processor.width(4));
+  } else if (stages[0].kind == StageKind::scatter) {
+    plan_scatter(*this);
+  } else if (stages[0].kind == StageKind::running_total) {
+    plan_running_total(*this);
+  } else if (stages[0].kind == StageKind::attention) {
+    plan_attention(*this);
+  } else {
+    plan_stages(*this);
   }
 }
 

@@ -4,7 +4,9 @@
 
 #pragma once
 
+#include "weft/backends/cpu/interleave.h"
 #include "weft/backends/cpu/processor.h"
+#include "weft/backends/cpu/transpose.h"
 #include "weft/backends/emit/tiles.h"
 #include "weft/passes/fusion/triangle.h"
 #include "weft/runtime/options.h"
@@ -18,6 +20,14 @@ inline constexpr int64_t kMemoryStreams = 8;
 struct KernelPlan {
   KernelPlan(ir::FusionOp fusion, const Processor& processor, const Options& options);
 
+  // What a loop's lanes take one each of, and how many of those make its innermost loop.
+  int64_t positions(const Stage& stage) const {
+    return interleaving ? stage.extent / interleaving->length : stage.extent;
+  }
+  int64_t run(const Stage& stage) const {
+    return interleaving ? interleaving->row : contiguous_run(stage);
+  }
+
   ir::FusionOp fusion;
   const Processor& processor;
   const Options& options;
@@ -26,11 +36,15 @@ struct KernelPlan {
   int64_t tiles = 1;
   // Each task is a run of tiles. With one tile and several tasks, each is a part of the only loop.
   int64_t tasks = 1;
-  // Of a large matmul that threads share. Each of its tasks is one of `tiles`.
+  // Of a large matmul or a scatter that threads share. Each of its tasks is one of `tiles`.
   std::vector<Step::Kernel::Tasks> tasks_by_threads;
   ScratchLayout scratch;
   // If a tile of the kernel is a part of a masked matrix, and the stages can stop at its diagonal.
   std::optional<Triangle> triangle;
+  bool is_causal = false;  // By that, or as attention.
+  // Two ways of a kernel that is one loop. With the first, a tile is one of its blocks.
+  std::optional<Transposition> transposition;
+  std::optional<Interleaving> interleaving;
 };
 
 // A long chain of arithmetic waits for its own results, unless two are interleaved. More than two

@@ -1,21 +1,12 @@
-// The loops, from the outside in:
+// matmul_blocking.h has the loops. The innermost leaves the memory system idle, so it prefetches
+// the next panel and whatever the epilogue touches.
 //
-//   block    of the result: one task
-//   slab     of the depth. The left operand's part stays in cache, packed if it is transposed.
-//   panel    of the right operand's columns, packed
-//   band     a few rows across the panel, which the epilogue takes while they are in cache
-//   strip    as many of the band's columns as fit in registers
-//
-// The innermost loop leaves the memory system idle, so it prefetches the next panel and whatever
-// the epilogue touches. A ragged edge is covered by a last band or panel that overlaps the one
-// before.
-//
-// The best size of a block depends on the threads, which are known only when the program is loaded.
-// So a task's number says the size of its block too, and the step lists the tasks for each count.
+// A convolution's patches are never stored: the innermost loop reads them from the padded input,
+// where each run of the depth has a fixed stride.
 
 #include "weft/backends/cpu/large_matmul.h"
 
-#include "weft/backends/cpu/matmul.h"
+#include "weft/backends/cpu/inner_products.h"
 #include "weft/runtime/base/memory.h"
 #include "weft/runtime/cpu/imports.h"
 
@@ -27,134 +18,13 @@ using mlir::Value;
 using mlir::ValueRange;
 using stablehlo::DotGeneralOp;
 
-constexpr int64_t kCacheLine = kAlignment / sizeof(float);
-// Steps of the depth between two bursts of prefetches.
-constexpr int64_t kChunk = 64;
-constexpr int64_t kUnroll = 2;
-// More threads than these take the same tasks. With this many each, an uneven share costs little.
-constexpr int64_t kMostThreads = 64, kTasksPerThread = 8;
+constexpr int64_t kChunk = Blocking::kChunk, kUnroll = 2;
 
-// The size, a multiple of `unit`, of the fewest equal parts that are no larger than `most`.
-int64_t balanced(int64_t size, int64_t most, int64_t unit) {
-  return llvm::alignTo(divideCeil(size, divideCeil(size, most)), unit);
-}
-
-struct Blocking {
-  Blocking(const MatmulLayout& layout, const Processor& processor) : layout(layout) {
-    // A panel's rows are a few cache lines long, and a band's part of a slab fits the first cache.
-    constexpr int64_t kPanel = 64, kMaxSlab = 320;
-    const int64_t sums = processor.vector_registers * 3 / 4, lanes = processor.lanes();
-    // The last panel overlaps the one before, so equal parts repeat the fewest columns.
-    strip = std::min(layout.n, balanced(layout.n, lanes * sums / 6, lanes));
-    band = std::min<int64_t>({layout.m, kMaxTileRows, sums / llvm::divideCeilSigned(strip, lanes)});
-    panel = strip *
-            std::min(layout.n / strip, balanced(divideCeil(layout.n, strip), kPanel / strip, 1));
-    // This alone decides how sums are grouped, so the result does not depend on the threads.
-    slab = std::min(layout.k, balanced(layout.k, kMaxSlab, kChunk));
-    slabs = divideCeil(layout.k, slab);
-    bands = divideCeil(layout.m, band);
-    panels = divideCeil(layout.n, panel);
-
-    // Each block packs its panels, and a transposed left operand, for itself. So blocks are as
-    // large as the cache allows: the left operand takes a little over half of it, and partial sums
-    // the rest.
-    const auto fit = [&](int64_t sixteenths, int64_t floats) {
-      return std::max<int64_t>(processor.cache_bytes * sixteenths / 16 / (floats * sizeof(float)),
-                               1);
-    };
-    block_bands = balanced(bands, fit(10, slab * band), 1);
-    block_panels = slabs == 1 ? panels : balanced(panels, fit(6, block_bands * band * panel), 1);
-  }
-
-  struct Block {
-    int64_t bands, panels;
-  };
-
-  int64_t tasks(Block block) const {
-    return layout.batch * divideCeil(bands, block.bands) * divideCeil(panels, block.panels);
-  }
-
-  // Cuts blocks until every thread gets as many, or there are too many for that to matter.
-  Block block_for(int64_t threads) const {
-    Block block{block_bands, block_panels};
-    while (tasks(block) % threads != 0 && tasks(block) < kTasksPerThread * threads &&
-           block.bands * block.panels > 1) {
-      const int64_t columns = block.panels * panel * (layout.lhs_transposed ? 1 : 4);
-      const bool cuts_columns =
-          block.bands == 1 || (block.panels > 1 && columns >= block.bands * band);
-      int64_t& side = cuts_columns ? block.panels : block.bands;
-      side = balanced(cuts_columns ? panels : bands, side - 1, 1);
-    }
-    return block;
-  }
-
-  // A task's number is size_number * numbers_per_size + the place of its block. The largest size is
-  // 0.
-  int64_t size_number(Block block) const {
-    return (block_bands - block.bands) * block_panels + (block_panels - block.panels);
-  }
-  int64_t numbers_per_size() const {
-    // A cut at most doubles the tasks, and none is made once there are enough.
-    return std::max(tasks({block_bands, block_panels}), 2 * kTasksPerThread * kMostThreads);
-  }
-
-  // In floats. The padding keeps the packed bands in different cache sets.
-  int64_t packed_band() const { return slab * band + kCacheLine; }
-  int64_t panel_floats() const { return llvm::alignTo(slab * panel, kCacheLine); }
-  int64_t sum_floats() const {
-    return llvm::alignTo(band * panel * (slabs > 1 ? block_bands * block_panels : 1), kCacheLine);
-  }
-
-  MatmulLayout layout;
-  int64_t band, strip, panel, slab;  // In elements.
-  int64_t bands, panels, slabs;
-  int64_t block_bands, block_panels;  // Of the largest block.
-};
-
-// The part of the result that one task computes.
-struct BlockPlace {
-  BlockPlace(const KernelContext& k, const Blocking& s) {
-    CodeBuilder& b = k.b;
-    const auto quotient = [&](Value x, Arg y) { return b.div(x, y, Sign::is_unsigned); };
-    const auto remainder = [&](Value x, Arg y) { return b.rem(x, y, Sign::is_unsigned); };
-    const Value task = b.convert(k.nest.value_of(k.tile), b.integer_type(64));
-    const Value size = quotient(task, s.numbers_per_size()),
-                place = remainder(task, s.numbers_per_size());
-    const Value bands = b.sub(b.index(s.block_bands), quotient(size, s.block_panels));
-    const Value panels = b.sub(b.index(s.block_panels), remainder(size, s.block_panels));
-    const Value down = quotient(b.add(bands, s.bands - 1), bands);
-    const Value across = quotient(b.add(panels, s.panels - 1), panels);
-    const Value band = quotient(place, across);
-    matrix = s.layout.batch == 1 ? IndexExpr(0)
-                                 : k.nest.variable(quotient(band, down), {0, s.layout.batch - 1});
-    first_band = b.mul(remainder(band, down), bands);
-    end_band = b.min(b.add(first_band, bands), s.bands);
-    first_panel = b.mul(remainder(place, across), panels);
-    end_panel = b.min(b.add(first_panel, panels), s.panels);
-  }
-
-  IndexExpr matrix;
-  Value first_band, end_band, first_panel, end_panel;
-};
-
-// An operand in memory.
+// Words in memory.
 struct Matrix {
   Value pointer;
   int64_t down, across;
 };
-
-Matrix locate_matrix(const KernelContext& k, DotGeneralOp op, int position,
-                     const IndexExpr& batch) {
-  const Value operand = op->getOperand(position);
-  const int i = k.nest.space().add_variable({0, ir::matrix_rows(operand) - 1});
-  const int j = k.nest.space().add_variable({0, shape_of(operand).back() - 1});
-  const auto [buffer, at] = k.elements.locate(
-      operand, k.matrix_index(operand, batch, IndexExpr::of_atom(i), IndexExpr::of_atom(j)));
-  Matrix matrix{k.elements.pointer_to(buffer, at.without(i).without(j)), at.coefficient_of(i),
-                at.coefficient_of(j)};
-  if (position == 0 && MatmulLayout(op).lhs_transposed) std::swap(matrix.down, matrix.across);
-  return matrix;
-}
 
 class BlockEmitter {
  public:
@@ -162,11 +32,14 @@ class BlockEmitter {
       : k_(k),
         b_(k.b),
         op_(op),
-        layout_(op),
-        s_(layout_, k.plan.processor),
+        s_(op, k.plan.processor),
+        layout_(s_.layout),
         block_(k, s_),
-        left_(locate_matrix(k, op, 0, block_.matrix)),
-        right_(locate_matrix(k, op, 1, block_.matrix)) {}
+        left_(k, op, 0, s_, block_.matrix),
+        right_(k, op, 1, s_, block_.matrix),
+        per_word_(s_.arithmetic.per_word()),
+        word_(s_.arithmetic.word_type(b_)),
+        sum_(s_.arithmetic.sum_type(b_)) {}
 
   void call_library() {
     const Value top = b_.mul(block_.first_band, s_.band),
@@ -174,14 +47,14 @@ class BlockEmitter {
     Values arguments = {b_.sub(b_.min(b_.mul(block_.end_band, s_.band), layout_.m), top),
                         b_.sub(b_.min(b_.mul(block_.end_panel, s_.panel), layout_.n), left),
                         b_.index(layout_.k)};
-    const auto add = [&](const Matrix& matrix, Arg row, Arg column, int64_t columns) {
+    const auto add = [&](const Matrix& matrix, int64_t columns) {
       const bool transposed = columns > 1 && matrix.across != 1;
-      arguments.append({at(matrix, row, column),
+      arguments.append({matrix.pointer,
                         b_.index(transposed ? matrix.across : std::max(matrix.down, columns)),
                         b_.index(transposed)});
     };
-    add(left_, top, 0, layout_.k);
-    add(right_, 0, left, layout_.n);
+    add({left_.address(top, 0), left_.line_stride(), left_.depth_stride()}, layout_.k);
+    add({right_.address(left, 0), right_.depth_stride(), right_.line_stride()}, layout_.n);
     const Matrix result{k_.elements.pointer_to(op_, block_.matrix * (layout_.m * layout_.n)),
                         layout_.n, 1};
     arguments.append({at(result, top, left), b_.index(layout_.n)});
@@ -189,127 +62,148 @@ class BlockEmitter {
   }
 
   void generate() {
-    panel_ = k_.arguments.scratch;
-    sums_ = moved(panel_, s_.panel_floats());
-    packed_left_ = moved(sums_, s_.sum_floats());
-    each(0, s_.slabs, [&](Value slab) {
-      slab_ = slab;
-      depth_start_ = b_.mul(slab, s_.slab);
-      depth_ = layout_.k % s_.slab == 0 ? b_.index(s_.slab)
-                                        : b_.min(b_.sub(layout_.k, depth_start_), s_.slab);
+    sums_ = k_.arguments.scratch;
+    if (layout_.takes_inner_products) return take_inner_products();
+    panel_ = moved(sums_, s_.sum_words() + s_.line * s_.strip);
+    packed_left_ = moved(sums_, s_.sum_words() + s_.panel_words() + s_.line);
+    k_.nest.each(0, s_.slabs, [&](Value slab) {
+      enter_slab(slab);
       if (packs_left()) pack_left();
-      each(block_.first_panel, block_.end_panel, [&](Value panel) {
-        pack_panel(panel);
+      k_.nest.each(block_.first_panel, block_.end_panel, [&](Value panel) {
         const Value next = next_panel(panel);
-        each(block_.first_band, block_.end_band, [&](Value band) { emit_band(panel, band, next); });
+        pack_panel(panel, next);
+        k_.nest.each(block_.first_band, block_.end_band,
+                     [&](Value band) { emit_band(panel, band, next); });
       });
     });
   }
 
  private:
-  // Loops go through the nest, so that the epilogue knows what is invariant in them.
-  Values each(Arg begin, Arg end, ValueRange inits,
-              llvm::function_ref<Values(Value, ValueRange)> body) {
-    return k_.nest.loop(
-        begin, end, {0, kMaxElements}, inits,
-        [&](const IndexExpr& i, ValueRange now) { return body(k_.nest.value_of(i), now); });
-  }
-  void each(Arg begin, Arg end, llvm::function_ref<void(Value)> body) {
-    each(begin, end, {}, [&](Value i, ValueRange) {
-      body(i);
-      return Values();
-    });
-  }
+  using Step = llvm::function_ref<Value(int64_t row)>;  // Reads the left operand's word of a row.
 
-  Value moved(Value pointer, Arg floats) { return b_.advance(pointer, b_.float_type(32), floats); }
-  Value load(Value pointer, int64_t width = 1) {
-    return b_.load(pointer, b_.float_type(32), width);
-  }
+  Value moved(Value pointer, Arg words) { return b_.advance(pointer, word_, words); }
   Value at(const Matrix& matrix, Arg row, Arg column) {
     return moved(moved(matrix.pointer, b_.mul(row, matrix.down)), b_.mul(column, matrix.across));
   }
   Value top_of(Value band) { return b_.min(b_.mul(band, s_.band), layout_.m - s_.band); }
   Value left_of(Value panel) { return b_.min(b_.mul(panel, s_.panel), layout_.n - s_.panel); }
-  Value is_last_slab() { return b_.compare(slab_, Relation::eq, s_.slabs - 1); }
-  bool packs_left() const { return left_.across != 1 && layout_.k > 1; }
-  Value packed(Value band) {
-    return moved(packed_left_, b_.mul(b_.sub(band, block_.first_band), s_.packed_band()));
+  Value is_last_slab() { return b_.compare(number_, Relation::eq, s_.slabs - 1); }
+  Value packed_strip(Arg strip) {
+    return moved(panel_, b_.mul(strip, s_.padded_slab() * s_.strip));
   }
 
-  void pack_left() {
-    each(0, depth_, [&](Value step) {
-      const Value depth = b_.add(depth_start_, step);
-      each(block_.first_band, block_.end_band, [&](Value band) {
-        constexpr int64_t kStepsAhead = 8;
-        const Value from = at(left_, top_of(band), depth);
-        b_.prefetch(moved(from, kStepsAhead * left_.across));
-        b_.store(load(from, s_.band), moved(packed(band), b_.mul(step, s_.band)));
+  void take_inner_products() {
+    k_.nest.each(block_.first_panel, block_.end_panel, [&](Value panel) {
+      k_.nest.each(block_.first_band, block_.end_band, [&](Value band) {
+        k_.nest.each(0, s_.panel / s_.strip, [&](Value strip) {
+          const Value column = b_.mul(strip, s_.strip);
+          const Values totals =
+              inner_products(k_, s_, left_, right_, top_of(band), b_.add(left_of(panel), column));
+          for (auto [i, total] : llvm::enumerate(totals))
+            b_.store(total, moved(sums_, b_.add(column, i * s_.panel)));
+        });
+        finish_band(panel, band, sums_);
       });
     });
   }
 
-  // To [strip, depth, column].
-  void pack_panel(Value panel) {
-    const Matrix from{at(right_, depth_start_, left_of(panel)), right_.down, right_.across};
-    const auto to = [&](Arg strip, Arg step, int64_t column) {
-      return moved(panel_, b_.add(b_.mul(b_.add(b_.mul(strip, s_.slab), step), s_.strip), column));
-    };
-    const int64_t strips = s_.panel / s_.strip;
-    if (from.across == 1) {
-      return each(0, depth_, [&](Value step) {
-        for (int64_t strip = 0; strip < strips; ++strip) {
-          b_.store(load(at(from, step, strip * s_.strip), s_.strip), to(strip, step, 0));
-        }
+  void enter_slab(Value number) {
+    number_ = number;
+    const int64_t span = s_.has_short_runs() ? s_.steps : s_.run;  // What slabs cut up.
+    const int64_t count = divideCeil(span, s_.slab);
+    const Value offset = b_.mul(span == s_.steps ? number : b_.rem(number, count), s_.slab);
+    slab_.start = span == s_.steps ? offset : b_.add(b_.mul(b_.div(number, count), span), offset);
+    slab_.steps = span % s_.slab == 0 ? b_.index(s_.slab) : b_.min(b_.sub(span, offset), s_.slab);
+  }
+
+  bool is_left_across() const { return left_.depth_stride() != 1 && layout_.k > 1; }
+  bool packs_left() const {
+    return !layout_.reads_patches && (is_left_across() || !left_.is_stored());
+  }
+  Matrix packed_band(Value band) {
+    const Value pointer =
+        moved(packed_left_,
+              b_.mul(b_.sub(band, block_.first_band),
+                     is_left_across() ? s_.band * s_.slab + s_.line : s_.band * s_.padded_slab()));
+    return is_left_across() ? Matrix{pointer, 1, s_.band} : Matrix{pointer, s_.padded_slab(), 1};
+  }
+
+  void pack_left() {
+    if (!is_left_across()) {
+      return k_.nest.each(block_.first_band, block_.end_band, [&](Value band) {
+        left_.pack_by_lines(top_of(band), s_.band, slab_, packed_band(band).pointer);
       });
     }
-    const int64_t lanes = k_.plan.processor.lanes();
-    each(0, strips, [&](Value strip) {
-      const Matrix part{at(from, 0, b_.mul(strip, s_.strip)), from.down, from.across};
-      const Value squares = s_.strip % lanes == 0 ? b_.div(depth_, lanes) : b_.index(0);
-      for (int64_t column = 0; s_.strip % lanes == 0 && column < s_.strip; column += lanes) {
-        each(0, squares, [&](Value square) {
-          const Value step = b_.mul(square, lanes);
-          Values rows;
-          for (int64_t i = 0; i < lanes; ++i)
-            rows.push_back(load(at(part, step, column + i), lanes));
-          for (auto [i, row] : llvm::enumerate(transpose_square(b_, rows)))
-            b_.store(row, to(strip, b_.add(step, i), column));
-        });
-      }
-      each(b_.mul(squares, lanes), depth_, [&](Value step) {
-        each(0, s_.strip,
-             [&](Value j) { b_.store(load(at(part, step, j)), moved(to(strip, step, 0), j)); });
+    k_.nest.each(0, slab_.steps, [&](Value i) {
+      const Value step = b_.add(slab_.start, i);
+      k_.nest.each(block_.first_band, block_.end_band, [&](Value band) {
+        constexpr int64_t kStepsAhead = 8;
+        for (int64_t j = 0; j < per_word_; ++j)
+          b_.prefetch(
+              left_.address(top_of(band), b_.add(b_.mul(b_.add(step, kStepsAhead), per_word_), j)));
+        left_.pack_step(top_of(band), s_.band, step, at(packed_band(band), 0, i));
       });
+    });
+  }
+
+  // With few bands, the innermost loop is too brief to prefetch a whole panel.
+  bool prefetches_in_packing() const { return s_.block_bands <= 16 && right_.line_stride() == 1; }
+
+  // To [strip, step, column].
+  void pack_panel(Value panel, Value next) {
+    const int64_t strips = s_.panel / s_.strip;
+    const auto first_of = [&](Arg strip) {
+      return b_.add(left_of(panel), b_.mul(strip, s_.strip));
+    };
+    if (right_.line_stride() != 1) {
+      return k_.nest.each(0, strips, [&](Value strip) {
+        right_.pack_by_steps(first_of(strip), s_.strip, slab_, packed_strip(strip));
+      });
+    }
+    k_.nest.each(0, slab_.steps, [&](Value i) {
+      if (prefetches_in_packing()) prefetch(panel_stream(next, s_.slab), i);
+      for (int64_t strip = 0; strip < strips; ++strip)
+        right_.pack_step(first_of(strip), s_.strip, b_.add(slab_.start, i),
+                         moved(packed_strip(strip), b_.mul(i, s_.strip)));
     });
   }
 
   // Where the panel after this one starts: in this slab, in the next, or in the next block.
   Value next_panel(Value panel) {
-    const Value following = b_.add(panel, 1);
-    const Value next_slab =
-        b_.select(is_last_slab(), at(right_, 0, left_of(block_.end_panel)),
-                  at(right_, b_.add(depth_start_, s_.slab), left_of(block_.first_panel)));
+    const Value following = b_.add(panel, 1), depth = b_.mul(slab_.start, per_word_);
+    const Value next_slab = b_.select(
+        is_last_slab(), right_.address(left_of(block_.end_panel), 0),
+        right_.address(left_of(block_.first_panel), b_.add(depth, b_.mul(slab_.steps, per_word_))));
     return b_.select(b_.compare(following, Relation::lt, block_.end_panel),
-                     at(right_, depth_start_, left_of(following)), next_slab);
+                     right_.address(left_of(following), depth), next_slab);
   }
 
   // A region that is asked for line by line, over `bursts` bursts.
   struct Stream {
     Value pointer;
-    int64_t runs, run_floats, stride, bursts;
+    int64_t runs, run_bytes, stride_bytes, bursts;
   };
 
+  Stream panel_stream(Value pointer, int64_t bursts) const {
+    const int64_t bytes = right_.element_bytes(), depth = s_.slab * per_word_;
+    if (right_.line_stride() == 1)
+      return {pointer, depth, s_.panel * bytes, right_.depth_stride() * bytes, bursts};
+    return {pointer, s_.panel, depth * bytes, right_.line_stride() * bytes, bursts};
+  }
+
   void prefetch(const Stream& stream, Value burst) {
-    const int64_t lines_per_run = divideCeil(stream.run_floats, kCacheLine),
+    constexpr int64_t kLine = kAlignment, kMaxBurst = 16;
+    const int64_t lines_per_run = divideCeil(stream.run_bytes, kLine),
                   lines = stream.runs * lines_per_run;
-    constexpr int64_t kMaxBurst = 16;
     const int64_t count = std::min<int64_t>(divideCeil(lines, stream.bursts), kMaxBurst);
     for (int64_t i = 0; i < count; ++i) {
-      const Value line = b_.min(b_.add(b_.mul(burst, count), i), lines - 1);
+      Value line = b_.add(b_.mul(burst, count), i);
+      if (count * stream.bursts != lines || stream.bursts != s_.slab)
+        line = b_.min(line, lines - 1);
       const Value run = b_.div(line, lines_per_run, Sign::is_unsigned);
-      b_.prefetch(
-          moved(stream.pointer, b_.add(b_.mul(run, stream.stride - lines_per_run * kCacheLine),
-                                       b_.mul(line, kCacheLine))));
+      b_.prefetch(b_.advance(
+          stream.pointer, b_.integer_type(8),
+          b_.add(b_.mul(run, stream.stride_bytes - lines_per_run * kLine), b_.mul(line, kLine))));
     }
   }
 
@@ -331,29 +225,61 @@ class BlockEmitter {
 
   int64_t chunks() const { return std::max<int64_t>(s_.slab / kChunk, 1); }
 
+  Values multiply_step(Step left, Value columns, Value step, ValueRange before) {
+    const Value right = b_.load(moved(columns, b_.mul(step, s_.strip)), word_, s_.strip);
+    Values totals(before);
+    for (auto [i, total] : llvm::enumerate(totals))
+      total = s_.arithmetic.multiply_add(b_, left(i), right, total);
+    return totals;
+  }
+
+  Values zeros() { return Values(s_.band, b_.splat(b_.constant(sum_, 0), s_.strip)); }
+
   // One strip's sums over the slab. `between_chunks` takes the number of each chunk.
-  Values multiply_strip(const Matrix& rows, Value columns,
+  Values multiply_strip(llvm::function_ref<Value(int64_t row, Value step)> left, Value columns,
                         llvm::function_ref<void(Value)> between_chunks) {
-    const auto step = [&](Value depth, ValueRange before) {
-      const Value right = load(moved(columns, b_.mul(depth, s_.strip)), s_.strip);
-      Values totals(before);
-      for (auto [i, total] : llvm::enumerate(totals))
-        total = b_.fma(load(at(rows, i, depth)), right, total);
-      return totals;
+    const auto step = [&](Value i, ValueRange before) {
+      return multiply_step([&](int64_t row) { return left(row, i); }, columns, i, before);
     };
-    const Value whole_chunks = b_.div(depth_, kChunk, Sign::is_unsigned);
-    const Values zeros(s_.band, b_.splat(b_.constant(b_.float_type(32), 0), s_.strip));
-    const Values totals = each(0, whole_chunks, zeros, [&](Value chunk, ValueRange before) {
-      between_chunks(chunk);
-      return each(0, kChunk / kUnroll, before, [&](Value i, ValueRange now) {
-        const Value first = b_.add(b_.mul(chunk, kChunk), b_.mul(i, kUnroll));
-        Values next(now);
-        for (int64_t j = 0; j < kUnroll; ++j) next = step(b_.add(first, j), next);
-        return next;
-      });
-    });
-    return layout_.k % kChunk == 0 ? totals
-                                   : each(b_.mul(whole_chunks, kChunk), depth_, totals, step);
+    const Value whole_chunks = b_.div(slab_.steps, kChunk, Sign::is_unsigned);
+    const Values totals =
+        s_.slab < kChunk
+            ? zeros()
+            : k_.nest.each(
+                  0, whole_chunks, zeros(),
+                  [&](Value chunk, ValueRange before) {
+                    between_chunks(chunk);
+                    return k_.nest.each(0, kChunk / kUnroll, before, [&](Value i, ValueRange now) {
+                      const Value first = b_.add(b_.mul(chunk, kChunk), b_.mul(i, kUnroll));
+                      Values next(now);
+                      for (int64_t j = 0; j < kUnroll; ++j) next = step(b_.add(first, j), next);
+                      return next;
+                    });
+                  });
+    return s_.run % kChunk == 0
+               ? totals
+               : k_.nest.each(b_.mul(whole_chunks, kChunk), slab_.steps, totals, step);
+  }
+
+  // The same for patches, a run at a time.
+  Values multiply_patches(Value band, Value columns) {
+    const IndexExpr top = k_.nest.variable(top_of(band), {0, layout_.m - s_.band});
+    const Value first_run = b_.div(slab_.start, s_.run, Sign::is_unsigned);
+    const auto along_run = [&](Value run, ValueRange before) {
+      const IndexExpr start =
+          k_.nest.variable(b_.add(first_run, run), {0, s_.steps / s_.run - 1}) * s_.run;
+      const Value origin = b_.sub(k_.nest.value_of(start), slab_.start);
+      const auto step = [&](const IndexExpr& i, ValueRange now) {
+        return multiply_step([&](int64_t row) { return left_.across(top + row, start + i); },
+                             columns, b_.add(origin, k_.nest.value_of(i)), now);
+      };
+      constexpr int64_t kMaxUnrolled = 4;
+      if (s_.run <= s_.slab) return k_.nest.repeat(s_.run, before, step, kMaxUnrolled);
+      return k_.nest.loop(b_.sub(0, origin), b_.sub(slab_.steps, origin), {0, s_.run - 1}, before,
+                          step);
+    };
+    if (!s_.has_short_runs()) return along_run(b_.index(0), zeros());
+    return k_.nest.each(0, b_.div(slab_.steps, s_.run, Sign::is_unsigned), zeros(), along_run);
   }
 
   // Adds them to those of the earlier slabs.
@@ -361,12 +287,12 @@ class BlockEmitter {
     const auto keep = [&](bool adds) {
       for (auto [i, total] : llvm::enumerate(totals)) {
         const Value place = moved(sums, i * s_.panel);
-        b_.store(adds ? b_.add(load(place, s_.strip), total) : total, place);
+        b_.store(adds ? b_.add(b_.load(place, sum_, s_.strip), total) : total, place);
       }
       return Values();
     };
     b_.if_else(
-        b_.compare(slab_, Relation::eq, 0), {}, [&] { return keep(false); },
+        b_.compare(number_, Relation::eq, 0), {}, [&] { return keep(false); },
         [&] { return keep(true); });
   }
 
@@ -375,10 +301,10 @@ class BlockEmitter {
     const IndexExpr left = k_.nest.variable(left_of(panel), {0, layout_.n - s_.panel});
     llvm::SmallVector<Stream> streams;
     for (Value tensor : epilogue_tensors()) {
-      if (size_of(ir::dtype_of(tensor)) != sizeof(float)) continue;
+      const int64_t bytes = size_of(ir::dtype_of(tensor));
       const Value corner =
           k_.elements.pointer_to(tensor, (block_.matrix * layout_.m + top) * layout_.n + left);
-      streams.push_back({corner, s_.band, s_.panel, layout_.n, bursts});
+      streams.push_back({corner, s_.band, s_.panel * bytes, layout_.n * bytes, bursts});
     }
     return streams;
   }
@@ -389,30 +315,33 @@ class BlockEmitter {
         b_.add(b_.mul(b_.sub(panel, block_.first_panel), s_.block_bands), band_in_block);
     const Value sums =
         s_.slabs == 1 ? sums_ : moved(sums_, b_.mul(place_in_block, s_.band * s_.panel));
-    const Matrix rows =
-        packs_left() ? Matrix{packed(band), 1, s_.band}
-                     : Matrix{at(left_, top_of(band), depth_start_), left_.down, left_.across};
+    const Matrix rows = packs_left() ? packed_band(band)
+                                     : Matrix{left_.address(top_of(band), slab_.start),
+                                              left_.line_stride(), left_.depth_stride()};
 
     const int64_t strips = s_.panel / s_.strip, bursts = strips * chunks();
-    const Stream next_rows{at(rows, s_.band, 0), s_.band, s_.slab, rows.down, bursts};
+    const Stream next_rows{at(rows, s_.band, 0), s_.band, s_.slab * s_.word_bytes,
+                           rows.down * s_.word_bytes, bursts};
     // Soon enough for a block that has been cut in two.
-    const int64_t panel_bursts = bursts * divideCeil(s_.block_bands, 2);
-    Stream next_columns{next_panel, s_.slab, s_.panel, right_.down, panel_bursts};
-    if (right_.across != 1)
-      next_columns = {next_panel, s_.panel, s_.slab, right_.across, next_columns.bursts};
+    const Stream next_columns = panel_stream(next_panel, bursts * divideCeil(s_.block_bands, 2));
     const llvm::SmallVector<Stream> for_epilogue = epilogue_streams(panel, band, bursts);
 
-    each(0, strips, [&](Value strip) {
-      const Values totals =
-          multiply_strip(rows, moved(panel_, b_.mul(strip, s_.slab * s_.strip)), [&](Value chunk) {
-            const Value burst = b_.add(b_.mul(strip, chunks()), chunk);
-            prefetch(next_columns, b_.add(b_.mul(band_in_block, bursts), burst));
-            if (!packs_left()) prefetch(next_rows, burst);
-            k_.nest.when(is_last_slab(), [&] {
-              for (const Stream& stream : for_epilogue) prefetch(stream, burst);
-            });
-          });
-      keep_sums(totals, moved(sums, b_.mul(strip, s_.strip)));
+    k_.nest.each(0, strips, [&](Value strip) {
+      const auto left = [&](int64_t row, Value step) {
+        return b_.load(at(rows, row, step), word_);
+      };
+      const auto between_chunks = [&](Value chunk) {
+        const Value burst = b_.add(b_.mul(strip, chunks()), chunk);
+        if (!prefetches_in_packing())
+          prefetch(next_columns, b_.add(b_.mul(band_in_block, bursts), burst));
+        if (!packs_left()) prefetch(next_rows, burst);
+        k_.nest.when(is_last_slab(), [&] {
+          for (const Stream& stream : for_epilogue) prefetch(stream, burst);
+        });
+      };
+      keep_sums(layout_.reads_patches ? multiply_patches(band, packed_strip(strip))
+                                      : multiply_strip(left, packed_strip(strip), between_chunks),
+                moved(sums, b_.mul(strip, s_.strip)));
     });
     k_.nest.when(is_last_slab(), [&] { finish_band(panel, band, sums); });
   }
@@ -431,8 +360,8 @@ class BlockEmitter {
                        const IndexExpr position =
                            (block_.matrix * layout_.m + row) * layout_.n + left + j;
                        const Value sum =
-                           load(moved(in_row, k_.nest.value_of(k_.nest.split_uniform(j).first)),
-                                k_.nest.width_of(j));
+                           b_.load(moved(in_row, k_.nest.value_of(k_.nest.split_uniform(j).first)),
+                                   sum_, k_.nest.width_of(j));
                        k_.elements.remember(op_, position, sum);
                        for (const Stage& stage : llvm::drop_begin(k_.plan.stages))
                          emit_position(k_, stage, position);
@@ -451,23 +380,26 @@ class BlockEmitter {
   const KernelContext& k_;
   CodeBuilder& b_;
   DotGeneralOp op_;
-  const MatmulLayout layout_;
   const Blocking s_;
+  const MatmulLayout& layout_;
   const BlockPlace block_;
-  const Matrix left_, right_;
-  Value panel_, sums_, packed_left_;  // In scratch memory.
-  Value slab_, depth_start_, depth_;
+  const MatmulOperand left_, right_;
+  const int64_t per_word_;
+  const mlir::Type word_, sum_;
+  Value sums_, panel_, packed_left_;  // In scratch memory.
+  Value number_;                      // Of the slab.
+  Slab slab_;
 };
 
 }  // namespace
 
 void plan_large_matmul(KernelPlan& plan) {
-  const MatmulLayout layout(cast<DotGeneralOp>(plan.stages[0].roots[0]));
-  const Blocking blocking(layout, plan.processor);
+  const Blocking blocking(cast<DotGeneralOp>(plan.stages[0].roots[0]), plan.processor);
+  const MatmulLayout& layout = blocking.layout;
   plan.tiles = blocking.tasks(blocking.block_for(1));
   if (layout.batch * layout.m * layout.n * layout.k / 2 >= kParallelWork) {
     plan.tasks = plan.tiles;
-    for (int threads = 1; threads <= kMostThreads; ++threads) {
+    for (int threads = 1; threads <= Blocking::kMostThreads; ++threads) {
       const Blocking::Block block = blocking.block_for(threads);
       const int64_t first = blocking.size_number(block) * blocking.numbers_per_size();
       plan.tasks_by_threads.push_back({first, blocking.tasks(block)});
@@ -476,8 +408,9 @@ void plan_large_matmul(KernelPlan& plan) {
   } else if (plan.work >= kParallelWork) {
     plan.tasks = plan.tiles;
   }
-  plan.scratch.bytes = sizeof(float) * (blocking.panel_floats() + blocking.sum_floats() +
-                                        blocking.block_bands * blocking.packed_band());
+  const int64_t packed =
+      layout.takes_inner_products ? 0 : blocking.panel_words() + blocking.left_words();
+  plan.scratch.bytes = blocking.word_bytes * (blocking.sum_words() + packed);
 }
 
 void emit_large_matmul(const KernelContext& k, const Stage& stage) {

@@ -103,34 +103,6 @@ class TileEmitter {
 
 }  // namespace
 
-Values transpose_square(CodeBuilder& b, Values rows) {
-  // Within 16-byte parts, then between them: the shuffles that vector units have.
-  const int64_t size = rows.size();
-  const auto exchange = [&](int64_t distance, auto source_of) {
-    for (int64_t i = 0; i < size; ++i) {
-      if (i & distance) continue;
-      const Value x = rows[i], y = rows[i + distance];
-      for (int64_t high : {0, 1}) {
-        rows[i + high * distance] =
-            b.shuffle(x, y, llvm::map_to_vector(llvm::seq(size), [&](int64_t lane) {
-                        return source_of(lane, high);
-                      }));
-      }
-    }
-  };
-  for (int64_t distance : {2, 1}) {
-    exchange(distance, [&](int64_t lane, int64_t high) {
-      return (lane & 1) * size + (lane & ~3) + 2 * high + (lane & 3) / 2;
-    });
-  }
-  for (int64_t distance = 4; distance < size; distance *= 2) {
-    exchange(distance, [&](int64_t lane, int64_t high) {
-      return (lane & distance ? size : 0) + (lane & ~distance) + high * distance;
-    });
-  }
-  return rows;
-}
-
 void emit_matmul(const KernelContext& k, const Stage& stage) {
   auto op = cast<DotGeneralOp>(stage.roots[0]);
   const MatmulLayout layout(op);

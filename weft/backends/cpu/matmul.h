@@ -10,7 +10,4 @@ inline constexpr int64_t kMaxTileRows = 12;
 // A small matmul of any type, as one stage among others. It reads its operands where they are.
 void emit_matmul(const KernelContext& k, const Stage& stage);
 
-// Takes as many vectors as each has lanes, a power of two from four up.
-Values transpose_square(CodeBuilder& b, Values rows);
-
 }  // namespace weft

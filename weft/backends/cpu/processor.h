@@ -16,6 +16,9 @@ struct Processor {
   // By LLVM's name, such as x86-64-v3 or znver4. No name, or "native", is the host.
   static absl::StatusOr<Processor> named(const std::string& cpu);
 
+  bool has(const std::string& feature) const {
+    return features.find("+" + feature + ",") != features.npos;
+  }
   // The features that a processor must have to run the code.
   std::vector<std::string> required_features() const;
 

@@ -102,7 +102,7 @@ class CpuStepBuilder final : public StepBuilder {
 
   Step::Kernel add_kernel(ir::FusionOp fusion, const Step& step) {
     const auto plan = std::make_shared<const KernelPlan>(fusion, processor_, options_);
-    const std::string symbol = new_symbol(summary_of(fusion, plan->triangle.has_value()));
+    const std::string symbol = new_symbol(summary_of(fusion, plan->is_causal));
     reserve_scratch(plan->scratch.bytes);
     const int64_t size = fusion.getBody().front().getOperations().size() + 8 * plan->stages.size() +
                          100 * llvm::range_size(fusion.getBody().getOps<stablehlo::DotGeneralOp>());

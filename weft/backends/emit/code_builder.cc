@@ -100,6 +100,11 @@ Value CodeBuilder::call(llvm::StringRef name, ValueRange arguments, Type result)
   return create<llvm_ir::CallOp>(callee, arguments).getResult();
 }
 
+Value CodeBuilder::intrinsic(const std::string& name, ValueRange arguments, Type result) {
+  return create<llvm_ir::CallIntrinsicOp>(result, builder_.getStringAttr(name), arguments)
+      .getResult(0);
+}
+
 Value CodeBuilder::call_per_lane(llvm::StringRef name, ValueRange arguments) {
   const Type scalar = scalar_type_of(arguments[0]);
   const int64_t width = width_of(
@@ -316,6 +321,11 @@ Value CodeBuilder::bitcast(Value x, Type scalar) {
   return create<arith::BitcastOp>(widened(scalar, width_of(x)), x);
 }
 
+Value CodeBuilder::reinterpret(Value vector, Type scalar) {
+  const int64_t bits = width_of(vector) * scalar_type_of(vector).getIntOrFloatBitWidth();
+  return create<llvm_ir::BitcastOp>(widened(scalar, bits / scalar.getIntOrFloatBitWidth()), vector);
+}
+
 Value CodeBuilder::splat(Value x, int64_t width) {
   if (width_of(x) == width) return x;
   return create<vector::BroadcastOp>(widened(x.getType(), width), x);
@@ -328,6 +338,20 @@ Value CodeBuilder::shuffle(Value a, Value b, llvm::ArrayRef<int64_t> lanes) {
   }
   const Value result = create<vector::ShuffleOp>(a, b, lanes);
   return lanes.size() == 1 ? create<vector::ExtractOp>(result, int64_t{0}) : result;
+}
+
+// Pairs of equal width, which LLVM keeps as one shuffle each.
+Value CodeBuilder::concatenate(ValueRange vectors) {
+  int64_t width = 0;
+  for (Value vector : vectors) width += width_of(vector);
+  Values parts(vectors);
+  parts.resize(std::bit_ceil(parts.size()), parts.back());
+  for (; parts.size() > 1; parts.truncate(parts.size() / 2)) {
+    const auto lanes = llvm::to_vector(llvm::seq(std::min(2 * width_of(parts[0]), width)));
+    for (size_t i = 0; i < parts.size(); i += 2)
+      parts[i / 2] = shuffle(parts[i], parts[i + 1], lanes);
+  }
+  return parts[0];
 }
 
 Value CodeBuilder::any(Value mask) {
@@ -361,12 +385,12 @@ Value CodeBuilder::load(Value pointer, Type element, int64_t width, Value mask, 
                                        alignment_of(element));
 }
 
-Value CodeBuilder::gather(Value pointers, Type element, Value mask) {
+Value CodeBuilder::gather(Value pointers, Type element, Value mask, int alignment) {
   const int64_t width = width_of(pointers);
   if (!mask) mask = splat(constant(integer_type(1), 1), width);
   const Value zeros = splat(constant(element, 0), width);
   return create<llvm_ir::masked_gather>(zeros.getType(), pointers, mask, ValueRange(zeros),
-                                        alignment_of(element));
+                                        alignment_of(element, alignment));
 }
 
 void CodeBuilder::store(Value value, Value pointer, int alignment) {

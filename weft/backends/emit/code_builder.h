@@ -59,6 +59,7 @@ class CodeBuilder {
   Type integer_type(int bits) { return builder_.getIntegerType(bits); }
   Type float_type(int bits) { return bits == 64 ? builder_.getF64Type() : builder_.getF32Type(); }
   Type half_type() { return builder_.getF16Type(); }
+  Type bf16_type() { return builder_.getBF16Type(); }
   Type pointer_type();
 
   // `body` takes the arguments, and returns the result if there is one.
@@ -67,6 +68,7 @@ class CodeBuilder {
   // Promises that the pointers which the last function takes never overlap, and has it inlined.
   void mark_pointers_distinct();
   Value call(llvm::StringRef name, ValueRange arguments, Type result = {});
+  Value intrinsic(const std::string& name, ValueRange arguments, Type result);
   // Calls a scalar function once for each lane.
   Value call_per_lane(llvm::StringRef name, ValueRange arguments);
 
@@ -119,10 +121,15 @@ class CodeBuilder {
   Value convert(Value x, Type scalar_type, Sign sign = Sign::is_signed);
   Value bitcast(Value x, Type scalar_type);
 
+  // The same bits, as a vector of more lanes or fewer.
+  Value reinterpret(Value vector, Type scalar_type);
   Value splat(Value x, int64_t width);
   // Lanes of a followed by those of b. One lane gives a scalar.
   Value shuffle(Value a, Value b, llvm::ArrayRef<int64_t> lanes);
+  // Of vectors of one width.
+  Value concatenate(ValueRange vectors);
   Value any(Value mask);
+  Value all(Value mask) { return bit_xor(any(bit_xor(mask, 1)), 1); }
 
   // Aligned for any vector, and alive for the whole function.
   Value allocate_on_stack(int64_t bytes);
@@ -132,7 +139,7 @@ class CodeBuilder {
   // Of something that another thread may change.
   Value load_volatile(Value pointer, Type element);
   Value load(Value pointer, Type element, int64_t width = 1, Value mask = {}, int alignment = 0);
-  Value gather(Value pointers, Type element, Value mask = {});
+  Value gather(Value pointers, Type element, Value mask = {}, int alignment = 0);
   void store(Value value, Value pointer, int alignment = 0);
   void copy_bytes(Value to, Value from, int64_t bytes);
   // Asks for a line to be brought near, but not into the first-level cache. Any address will do.

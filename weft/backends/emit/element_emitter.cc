@@ -4,6 +4,10 @@
 
 #include "llvm/ADT/TypeSwitch.h"
 
+#include "weft/passes/analysis/attention.h"
+#include "weft/passes/analysis/layouts.h"
+#include "weft/passes/analysis/matmul_operands.h"
+
 namespace weft {
 namespace {
 
@@ -45,7 +49,7 @@ mlir::LogicalResult verify_emittable(mlir::Region& fusion_body) {
   const mlir::WalkResult result = fusion_body.walk([&](Operation* op) -> mlir::WalkResult {
     if (is_elementwise(op) && !ScalarOps::supports(op))
       return op->emitOpError("has no kernel code");
-    if (op->getParentRegion() == &fusion_body || isa<ReturnOp>(op))
+    if (op->getParentRegion() == &fusion_body || is_in_attention(op) || isa<ReturnOp>(op))
       return mlir::WalkResult::advance();
     const auto is_scalar = [](Value value) { return element_count(value) == 1; };
     if ((is_elementwise(op) || isa<ConstantOp, ReshapeOp, CaseOp>(op)) &&
@@ -61,6 +65,15 @@ mlir::LogicalResult verify_emittable(mlir::Region& fusion_body) {
 
 void ElementEmitter::remember(Value tensor, const IndexExpr& position, Value element) {
   loaded_[{tensor.getAsOpaquePointer(), {{position}}}] = element;
+}
+
+Value ElementEmitter::compute(Operation* op, const Index& index) {
+  const Value result = op->getResult(0);
+  const auto known = !isa<TransposeOp>(op)
+                         ? loaded_.end()
+                         : loaded_.find({result.getAsOpaquePointer(),
+                                         {{nest_.space().linearize(index, shape_of(result))}}});
+  return known != loaded_.end() ? known->second : compute(op, Point{index});
 }
 
 Value ElementEmitter::evaluate(Value tensor, const Point& at) {
@@ -92,12 +105,49 @@ Value ElementEmitter::compute(Operation* op, const Point& at) {
       .Case([&](ConcatenateOp joined) { return concatenate(joined, at); })
       .Case([&](GatherOp gather) {
         const Index index = locate_in_slice(Slicing(gather), at);
-        return evaluate(gather.getOperand(), {index, at.may_be_outside});
+        const Value element =
+            gather->hasAttr(kPairAttribute) ? gather_with_neighbour(gather, at, index) : Value();
+        return element ? element : evaluate(gather.getOperand(), {index, at.may_be_outside});
       })
       .Default([&](Operation*) {
         return ops_.apply(
             op, llvm::map_to_vector(op->getOperands(), [&](Value x) { return evaluate(x, at); }));
       });
+}
+
+Value ElementEmitter::gather_with_neighbour(GatherOp op, const Point& at, const Index& index) {
+  Value source = op.getOperand();
+  while (!is_placed(source) && is_view(source.getDefiningOp()))
+    source = source.getDefiningOp()->getOperand(0);
+  if (!is_placed(source) || at.may_be_outside || memory_.at(source).size > INT32_MAX)
+    return nullptr;
+  const IndexExpr position = locate(op.getOperand(), index).second;
+  if (nest_.lane_stride(position) || memory_.at(source).size != element_count(source))
+    return nullptr;
+
+  const mlir::Type type = ops_.memory_type(ir::dtype_of(op)), word = b_.integer_type(32);
+  const Value start = memory_.at(source).pointer,
+              place = b_.convert(nest_.value_of(position), word);
+  const int64_t mark = op->getAttrOfType<mlir::IntegerAttr>(kPairAttribute).getInt();
+  Neighbours& pair = neighbours_[{mark / 2, {source.getAsOpaquePointer(), at}}];
+  const bool is_first = !pair.place;
+  if (is_first) {
+    pair.place = b_.min(b_.max(b_.sub(place, mark % 2), 0), element_count(source) - 2);
+    const Value both =
+        b_.gather(b_.advance(start, type, pair.place), b_.integer_type(64), {}, /*alignment=*/4);
+    pair.elements = {
+        b_.bitcast(b_.convert(both, word), type),
+        b_.bitcast(b_.convert(b_.shift_right(both, 32, Sign::is_unsigned), word), type)};
+  }
+  const Value distance = b_.sub(place, pair.place);
+  const Value near =
+      b_.select(b_.compare(distance, Relation::eq, 0), pair.elements[0], pair.elements[1]);
+  if (is_first) return near;
+  const Value is_far = b_.compare(distance, Relation::gt, 1, Sign::is_unsigned);
+  const auto gather_far = [&] {
+    return Values{b_.select(is_far, b_.gather(b_.advance(start, type, place), type), near)};
+  };
+  return b_.if_else(b_.any(is_far), near.getType(), gather_far, [&] { return Values{near}; })[0];
 }
 
 Index ElementEmitter::view_index(Operation* view, const Index& index) {
@@ -109,6 +159,15 @@ Index ElementEmitter::view_index(Operation* view, const Index& index) {
     }
   }
   return result;
+}
+
+// An index that all lanes share is cheaper to clamp than the loads are to mask.
+void ElementEmitter::stay_inside(Point& at, int64_t dim, int64_t size) {
+  if (nest_.width_of(at.index[dim]) == 1) {
+    at.index[dim] = nest_.space().clamp(at.index[dim], size);
+  } else {
+    at.may_be_outside = true;
+  }
 }
 
 Value ElementEmitter::pad(PadOp op, const Point& at) {
@@ -123,7 +182,7 @@ Value ElementEmitter::pad(PadOp op, const Point& at) {
     inner.index[d] = size == 1 ? 0 : nest_.space().floor_div(offset, step);
     if (op.getEdgePaddingLow()[d] > 0 || op.getEdgePaddingHigh()[d] > 0) {
       const Value is_within = nest_.test_within(offset, 0, (size - 1) * step);
-      inner.may_be_outside |= is_within && size > 1;
+      if (is_within && size > 1) stay_inside(inner, d, size);
       is_inside = b_.both(is_inside, is_within);
     }
     if (step > 1)
@@ -143,7 +202,7 @@ Value ElementEmitter::concatenate(ConcatenateOp op, const Point& at) {
     if (range.max < begin || range.min >= end) continue;
     Point inner = at;
     inner.index[axis] = size == 1 ? 0 : at.index[axis] - begin;
-    inner.may_be_outside |= size > 1 && !range.is_within(begin, end - 1);
+    if (size > 1 && !range.is_within(begin, end - 1)) stay_inside(inner, axis, size);
     const Value element = evaluate(piece, inner);
     result = result
                  ? b_.select(nest_.test_within(at.index[axis], begin, range.max), element, result)
@@ -196,8 +255,8 @@ Index ElementEmitter::locate_in_slice(const Slicing& slicing, const Point& at, V
 }
 
 std::pair<Value, IndexExpr> ElementEmitter::locate(Value tensor, Index index) {
-  for (; !is_placed(tensor); tensor = tensor.getDefiningOp()->getOperand(0)) {
-    index = view_index(tensor.getDefiningOp(), index);
+  for (; !is_placed(tensor); tensor = main_input(tensor.getDefiningOp())) {
+    if (is_view(tensor.getDefiningOp())) index = view_index(tensor.getDefiningOp(), index);
   }
   return {tensor, nest_.space().linearize(index, shape_of(tensor))};
 }
@@ -261,9 +320,15 @@ Value ElementEmitter::load(Value tensor, const IndexExpr& position, bool may_be_
     const Value safe = mask ? b_.select(mask, nest_.value_of(offset), 0) : nest_.value_of(offset);
     loaded = b_.load(b_.advance(memory.pointer, type, safe), type, 1, {},
                      alignment_at(tensor, position));
+  } else if (stride == 1 && mask) {
+    // A processor is slow to find that no lane needs an address which is not mapped.
+    const IndexExpr first = uniform - memory.origin;
+    const Value is_near = nest_.test_within(first, 1 - width, memory.size - 1);
+    const Value safe =
+        is_near ? b_.select(is_near, nest_.value_of(first), 0) : nest_.value_of(first);
+    loaded = b_.load(b_.advance(memory.pointer, type, safe), type, width, b_.splat(mask, width));
   } else if (stride == 1) {
-    loaded = b_.load(pointer_to(tensor, uniform), type, width, mask ? b_.splat(mask, width) : mask,
-                     alignment_at(tensor, uniform));
+    loaded = b_.load(pointer_to(tensor, uniform), type, width, {}, alignment_at(tensor, uniform));
   } else if (stride != 0 && std::abs(stride) <= kMaxShuffledStride && !mask) {
     const int64_t lowest = std::min<int64_t>(0, stride * (width - 1));
     const Value all =

@@ -59,8 +59,8 @@ class ElementEmitter {
   bool is_placed(Value tensor) const { return memory_.contains(tensor); }
 
   Value element(Value tensor, const Index& index) { return evaluate(tensor, {index}); }
-  // Computes the op's result, even if that has been placed.
-  Value compute(mlir::Operation* op, const Index& index) { return compute(op, Point{index}); }
+  // Computes the op's result, even if that has been placed. A transpose may have been remembered.
+  Value compute(mlir::Operation* op, const Index& index);
   // Lets later reads at the same position take `element` from its register.
   void remember(Value tensor, const IndexExpr& position, Value element);
   // What a region of scalar ops returns.
@@ -71,7 +71,7 @@ class ElementEmitter {
   void store(Value tensor, const IndexExpr& position, Value element);
   Value pointer_to(Value tensor, const IndexExpr& position);
 
-  // Follows views down to a placed tensor, and gives it and the position in it.
+  // Follows a matmul's operand down to a placed tensor, and gives it and the position in it.
   std::pair<Value, IndexExpr> locate(Value tensor, Index index);
 
   // The integer at a point, brought into [0, limit]. If it had to be, `in_range` is cleared; null
@@ -82,9 +82,16 @@ class ElementEmitter {
 
  private:
   using Key = std::pair<const void*, Point>;
+  struct Neighbours {
+    Value place;
+    Values elements;  // There, and at the next place.
+  };
 
   Value evaluate(Value tensor, const Point& at);
   Value compute(mlir::Operation* op, const Point& at);
+  // Null if it cannot. `index` is into the gather's operand.
+  Value gather_with_neighbour(stablehlo::GatherOp op, const Point& at, const Index& index);
+  void stay_inside(Point& at, int64_t dim, int64_t size);
   Value pad(stablehlo::PadOp op, const Point& at);
   Value concatenate(stablehlo::ConcatenateOp op, const Point& at);
   Index view_index(mlir::Operation* view, const Index& index);
@@ -96,6 +103,7 @@ class ElementEmitter {
   llvm::DenseMap<Value, Memory> memory_;
   // An index names its atoms, and they name its scope, so one table serves all scopes.
   std::map<Key, Value> computed_, loaded_;
+  std::map<std::pair<int64_t, Key>, Neighbours> neighbours_;  // By the pair's number.
   std::map<std::tuple<const LoopNest::Scope*, const void*, int64_t>, IndexExpr> clamped_;
 };
 

@@ -31,7 +31,7 @@ Values LoopNest::loop(Arg begin, Arg end, Interval range, ValueRange inits, Body
     for (Arg* bound : {&begin, &end}) *bound = b_.convert(b_.constant(type, *bound), type);
   }
   return b_.for_loop(begin, end, inits, [&](Value counter, ValueRange carries) {
-    const Hoist inside(*this, &scopes_.emplace_back(Scope{scope_->depth + 1, b_.block()}));
+    const Block inside(*this);
     return body(bind(range, {.scope = scope_, .value = counter}), carries);
   });
 }
@@ -53,10 +53,23 @@ void LoopNest::repeat(int64_t count, PlainBody body, int64_t unroll) {
       unroll);
 }
 
+Values LoopNest::each(Arg begin, Arg end, ValueRange inits,
+                      llvm::function_ref<Values(Value, ValueRange)> body) {
+  return loop(begin, end, {0, INT64_MAX}, inits,
+              [&](const IndexExpr& i, ValueRange now) { return body(value_of(i), now); });
+}
+
+void LoopNest::each(Arg begin, Arg end, llvm::function_ref<void(Value)> body) {
+  each(begin, end, {}, [&](Value i, ValueRange) {
+    body(i);
+    return Values();
+  });
+}
+
 void LoopNest::when(Value condition, llvm::function_ref<void()> body) {
   if (!condition) return body();
   b_.if_else(condition, {}, [&] {
-    const Hoist inside(*this, &scopes_.emplace_back(Scope{scope_->depth + 1, b_.block()}));
+    const Block inside(*this);
     body();
     return Values();
   });

@@ -35,6 +35,13 @@ class LoopNest {
     mlir::Block* saved_block_;
   };
 
+  // While it lives, the builder's present block is a scope within the present one.
+  class Block : Hoist {
+   public:
+    explicit Block(LoopNest& nest)
+        : Hoist(nest, &nest.scopes_.emplace_back(Scope{nest.scope_->depth + 1, nest.b_.block()})) {}
+  };
+
   // A GPU takes two registers and several instructions for a 64-bit integer.
   enum class Scalars : bool { wide, narrow_if_possible };
 
@@ -49,6 +56,10 @@ class LoopNest {
   // Counts from zero. Up to `unroll` steps are written out, with constant counters.
   Values repeat(int64_t count, mlir::ValueRange inits, Body body, int64_t unroll = 1);
   void repeat(int64_t count, PlainBody body, int64_t unroll = 1);
+  // With a counter that is a plain integer, for loops whose bounds say nothing of any index.
+  Values each(Arg begin, Arg end, mlir::ValueRange inits,
+              llvm::function_ref<Values(Value counter, mlir::ValueRange carries)> body);
+  void each(Arg begin, Arg end, llvm::function_ref<void(Value counter)> body);
   // A null condition always holds.
   void when(Value condition, llvm::function_ref<void()> body);
   // Covers [0, count) with vectors of `width` lanes, and then one narrower vector.

@@ -79,11 +79,8 @@ Values boundary_of(ir::FusionOp fusion) {
   return tensors;
 }
 
-void emit_position(const StageContext& k, const Stage& stage, const IndexExpr& position) {
-  if (auto update = dyn_cast<stablehlo::DynamicUpdateSliceOp>(stage.roots[0]))
-    return emit_update(k, update, position);
-  // Every load comes before every store, since a result may take the place of an operand.
-  llvm::SmallVector<std::pair<Value, Value>> produced;
+Elements compute_position(const StageContext& k, const Stage& stage, const IndexExpr& position) {
+  Elements produced;
   for (Operation* root : stage.roots) {
     const Index index = k.index_of(root->getResult(0), position);
     auto reduce = dyn_cast<stablehlo::ReduceOp>(root);
@@ -94,7 +91,15 @@ void emit_position(const StageContext& k, const Stage& stage, const IndexExpr& p
       produced.emplace_back(result, element);
     }
   }
-  for (auto [result, element] : produced) k.produce(result, position, element);
+  return produced;
+}
+
+void emit_position(const StageContext& k, const Stage& stage, const IndexExpr& position) {
+  if (auto update = dyn_cast<stablehlo::DynamicUpdateSliceOp>(stage.roots[0]))
+    return emit_update(k, update, position);
+  // Every load comes before every store, since a result may take the place of an operand.
+  for (auto [result, element] : compute_position(k, stage, position))
+    k.produce(result, position, element);
 }
 
 void StageContext::produce(Value result, const IndexExpr& position, Value element) const {

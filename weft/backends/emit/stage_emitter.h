@@ -25,6 +25,10 @@ struct StageContext {
 // A fusion's operands and then its results, as its body knows them.
 Values boundary_of(ir::FusionOp fusion);
 
+// Each result of a loop stage, and its element or vector at a position. Nothing is stored.
+using Elements = llvm::SmallVector<std::pair<mlir::Value, mlir::Value>>;
+Elements compute_position(const StageContext& k, const Stage& stage, const IndexExpr& position);
+
 // One element, or one vector, of a loop or update stage.
 void emit_position(const StageContext& k, const Stage& stage, const IndexExpr& position);
 

@@ -7,17 +7,6 @@ namespace weft {
 using mlir::Operation;
 using mlir::Value;
 
-llvm::SmallVector<int64_t> divisors_descending(int64_t most) {
-  llvm::SmallVector<int64_t> large, small;
-  for (int64_t d = 1; d * d <= most; ++d) {
-    if (most % d != 0) continue;
-    large.push_back(most / d);
-    if (d * d != most) small.push_back(d);
-  }
-  large.append(small.rbegin(), small.rend());
-  return large;
-}
-
 int64_t independent_tasks(int64_t tiles, llvm::ArrayRef<Stage> stages) {
   return independent_tasks(
       tiles, llvm::map_to_vector(stages, [](const Stage& stage) { return stage.groups; }));

@@ -6,9 +6,6 @@
 
 namespace weft {
 
-// The numbers of tiles that `most` of them can be joined into, from the finest.
-llvm::SmallVector<int64_t> divisors_descending(int64_t most);
-
 // Runs of tiles that can go to different threads. Zero if the stages cannot be cut into this many.
 int64_t independent_tasks(int64_t tiles, llvm::ArrayRef<Stage> stages);
 

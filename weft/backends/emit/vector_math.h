@@ -1,5 +1,5 @@
-// Transcendental functions for kernels. The common ones are inlined polynomials: minimax fits of
-// relative error in f32, and Taylor series in f64. The others call libm lane by lane.
+// Transcendental functions for kernels, as inlined polynomials: minimax fits or Taylor series. Only
+// a lane with an extreme argument calls libm.
 // docs/stablehlo.md has their errors.
 
 #pragma once

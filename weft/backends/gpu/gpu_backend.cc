@@ -23,6 +23,7 @@ class GpuBackend : public ProgramBackend {
             .min_parallel_tiles = 64,
             .grid = Target::Grid{.blocks = 1024, .threads = 1 << 18},
             .has_expensive_launches = true,
+            .has_vector_sort = false,
             .matmuls = {.use_library = true, .convert_operands = true, .pack_operands = false}};
   }
 

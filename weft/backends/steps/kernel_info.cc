@@ -3,6 +3,8 @@
 #include "llvm/ADT/StringExtras.h"
 
 #include "weft/ir/location.h"
+#include "weft/passes/analysis/attention.h"
+#include "weft/passes/analysis/matmul_operands.h"
 #include "weft/passes/transforms/round_matmuls.h"
 #include "weft/runtime/client/client.h"
 
@@ -37,7 +39,8 @@ int64_t bytes_written(Value result) {
 }
 
 std::string describe_matmul(DotGeneralOp dot, const Options& options) {
-  const DType dtype = ir::array_type_of(dot->getOperand(0)).dtype;
+  const DType dtype =
+      holds_bf16(dot.getLhs()) && holds_bf16(dot.getRhs()) ? bf16 : ir::dtype_of(dot.getLhs());
   std::string text = absl::StrCat(
       dot->hasAttr(kLibraryAttribute) && !is_gpu_runtime(options.runtime) ? "oneDNN" : "generated",
       " ", std::string(name_of(dtype)));
@@ -88,6 +91,10 @@ KernelInfo kernel_info_of(ir::FusionOp fusion, std::string name, const Options& 
     if (auto dot = dyn_cast<DotGeneralOp>(op)) {
       info.flops += 2 * element_count(result) * MatmulLayout(dot).k;
       info.matmul = describe_matmul(dot, options);
+    } else if (is_attention(&op)) {
+      op.walk([&](DotGeneralOp inner) {
+        info.flops += 2 * element_count(inner) * MatmulLayout(inner).k;
+      });
     } else if (is_float(ir::array_type_of(result).dtype)) {
       if (isa<ReduceOp>(op)) info.flops += element_count(op.getOperand(0));
       if (is_elementwise(&op) && !isa<SelectOp, ConvertOp>(op)) info.flops += element_count(result);

@@ -8,11 +8,21 @@ using namespace detail;
 
 namespace {
 
+// An integer that is in the order of a float, with both zeros equal and every NaN last. Compilers
+// know a comparison of keys when they see one.
+Tensor sort_key(const Tensor& x) {
+  const Tensor bits =
+      bitcast(size_of(x.dtype()) == 8 ? x : astype(x, f32), size_of(x.dtype()) == 8 ? i64 : i32);
+  const int64_t most = bits.dtype() == i64 ? INT64_MAX : INT32_MAX;
+  return where(isnan(x), most, where(x == 0, 0, where(bits < 0, bits ^ most, bits)));
+}
+
 // Sorts all the operands by the first.
 Tensors sort_by_first(const Tensors& operands, int axis, bool descending) {
   return primitive::sort(operands, axis, [&](const Tensors& elements) {
     const Tensor &a = elements[descending ? 1 : 0], &b = elements[descending ? 0 : 1];
-    return Tensors{is_inexact(a.dtype()) ? (a < b) | (isnan(b) & ~isnan(a)) : a < b};
+    if (is_float(a.dtype())) return Tensors{sort_key(a) < sort_key(b)};
+    return Tensors{is_complex(a.dtype()) ? (a < b) | (isnan(b) & ~isnan(a)) : a < b};
   });
 }
 

@@ -5,6 +5,7 @@
 #include "mlir/Parser/Parser.h"
 
 #include "weft/ir/diagnostics.h"
+#include "weft/ir/import/booleans.h"
 #include "weft/ir/import/import.h"
 #include "weft/ir/import/nesting.h"
 #include "weft/ir/import/tuples.h"
@@ -152,6 +153,7 @@ absl::StatusOr<OwningModule> parse_program(mlir::MLIRContext* context, llvm::Str
   absl::StatusOr<std::string> text = decode_program(bytes);
   if (!text.ok()) return in_file(name.str(), text.status());
   WEFT_RETURN_IF_ERROR(check_nesting(*text, name.str()));
+  if (llvm::StringRef(*text).contains("xi1>")) *text = pack_boolean_constants(*text);
   const Diagnostics diagnostics(context);
   const mlir::ParserConfig config(context, /*verifyAfterParse=*/false);
   OwningModule module = mlir::parseSourceString<mlir::ModuleOp>(*text, config, name);
@@ -194,7 +196,9 @@ mlir::FlatSymbolRefAttr callee_of(Operation* op) {
 std::string to_text(Operation* op, bool with_locations) {
   std::string text;
   llvm::raw_string_ostream stream(text);
-  op->print(stream, mlir::OpPrintingFlags().enableDebugInfo(with_locations));
+  mlir::OpPrintingFlags flags;
+  if (has_boolean_constant(op)) flags.printLargeElementsAttrWithHex(-1);
+  op->print(stream, flags.enableDebugInfo(with_locations));
   return text;
 }
 

@@ -5,6 +5,7 @@
 #include "llvm/ADT/TypeSwitch.h"
 #include "mlir/Transforms/RegionUtils.h"
 
+#include "weft/ir/weft/kernel_ops.h"
 #include "weft/passes/analysis/dimension_map.h"
 
 namespace weft {
@@ -79,8 +80,9 @@ Access access_of(mlir::OpOperand& use) {
         return Access{.tiles = layout.batch * each, .costly = true};
       })
       .Case([&](GatherOp) { return position == 0 ? Access{.costly = true} : Access{leading()}; })
-      .Case([&](ScatterOp) { return Access{}; })
-      .Case<CholeskyOp, ir::LuOp>([&](auto) { return Access{}; })
+      .Case<ReduceWindowOp, ScatterOp>([&](auto) { return Access{}; })
+      .Case<CholeskyOp, ir::LuOp, ir::AttentionOp, ir::AttentionGradientOp>(
+          [&](auto) { return Access{}; })
       .Case([&](TriangularSolveOp solve) {
         return Access{.costly = position == 0 && shape_of(solve).back() > 1};
       })
@@ -102,6 +104,23 @@ int64_t repeated_extent(llvm::ArrayRef<int64_t> shape, llvm::function_ref<bool(i
   int64_t extent = 1;
   for (int d = shape.size() - 1; d >= 0 && (shape[d] == 1 || !varies(d)); --d) extent *= shape[d];
   return extent;
+}
+
+// A slice or a pad of pixels is contiguous along a whole row of them, which matters if they have
+// few channels. Zero if that is not so.
+int64_t run_across_edge(Operation* op, int64_t shared, IsInlined is_inlined) {
+  constexpr int64_t kFew = 16;
+  if (!isa<PadOp, SliceOp>(op) || shared == 1 || shared >= kFew) return 0;
+  const llvm::ArrayRef<int64_t> shape = shape_of(op->getResult(0)),
+                                from = shape_of(op->getOperand(0));
+  int64_t d = shape.size() - 1;
+  for (int64_t extent = 1; extent < shared; --d) extent *= shape[d];
+  if (d < 0 || product(from.drop_front(d + 1)) != shared) return 0;
+  const bool has_gaps = isa<PadOp>(op) ? cast<PadOp>(op).getInteriorPadding()[d] > 0
+                                       : cast<SliceOp>(op).getStrides()[d] > 1;
+  return !has_gaps && contiguous_run(op->getOperand(0), is_inlined) % (from[d] * shared) == 0
+             ? shape[d] * shared
+             : 0;
 }
 
 }  // namespace
@@ -174,7 +193,10 @@ int64_t contiguous_run(Operation* op, IsInlined is_inlined) {
   mlir::OpOperand& input = op->getOpOperand(0);
   const int64_t repeated =
       repeated_extent(shape, [&](int d) { return !follows(input, d, kRepeated); });
-  return repeated > 1 ? repeated : along(shared_extent(input, /*from_the_end=*/true), input.get());
+  if (repeated > 1) return repeated;
+  const int64_t shared = shared_extent(input, /*from_the_end=*/true);
+  const int64_t longer = run_across_edge(op, shared, is_inlined);
+  return longer > 0 ? longer : along(shared, input.get());
 }
 
 }  // namespace weft

@@ -12,14 +12,13 @@ int64_t cost_of(Operation* op) {
           chlo::ErfOp>(op)) {
     return 20;
   }
-  return isa<PowOp, Atan2Op, CbrtOp, TanOp, RemOp>(op) ? 200 : 1;
+  return isa<PowOp, Atan2Op, CbrtOp, TanOp, RemOp>(op) ? 60 : 1;
 }
 
 int64_t code_size_of(Operation* op) {
   constexpr int64_t kSolver = 200;  // Loops, or a small matrix written out.
   if (is_solver(op)) return kSolver;
-  constexpr int64_t kInlinedFunction = 20;  // What costs more is a call.
-  return std::clamp<int64_t>(cost_of(op), 1, kInlinedFunction);
+  return std::max<int64_t>(cost_of(op), 1);
 }
 
 }  // namespace weft

@@ -112,6 +112,12 @@ OperandDims operand_dims(Operation* op, int d) {
       .Case([&](ConcatenateOp concatenate) {
         return leading(all, d, concatenate.getDimension() != d);
       })
+      .Case([&](ReduceWindowOp reduce) {
+        const ir::Window window = ir::window_of(reduce);
+        return leading(all / 2, d,
+                       keeps_size(0) && window.sizes[d] == 1 && window.strides[d] == 1 &&
+                           window.low[d] == 0 && window.base_dilations[d] == 1);
+      })
       .Case([&](SortOp sort) { return leading(all, d, sort.axis() != d); })
       .Case<CholeskyOp, TriangularSolveOp, ir::LuOp>(
           [&](auto) { return leading(all, d, d + 2 < shape.size()); })

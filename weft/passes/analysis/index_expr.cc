@@ -27,6 +27,17 @@ std::pair<IndexExpr, IndexExpr> split(const IndexExpr& x, int64_t factor) {
 
 }  // namespace
 
+llvm::SmallVector<int64_t> divisors_descending(int64_t most) {
+  llvm::SmallVector<int64_t> large, small;
+  for (int64_t d = 1; d * d <= most; ++d) {
+    if (most % d != 0) continue;
+    large.push_back(most / d);
+    if (d * d != most) small.push_back(d);
+  }
+  large.append(small.rbegin(), small.rend());
+  return large;
+}
+
 IndexExpr IndexExpr::of_atom(int atom) {
   IndexExpr x;
   x.terms_.push_back({atom, 1});
@@ -137,9 +148,13 @@ IndexExpr IndexSpace::scale(const IndexExpr& x, int64_t size, int64_t factor) {
   if (size == 1) return 0;
   if (magnitude_of(x) * factor <= kMaxScaledMagnitude) return x * factor;
   // An index outside its dimension is one whose element a pad or a concatenation discards.
+  return clamp(x, size) * factor;
+}
+
+IndexExpr IndexSpace::clamp(const IndexExpr& x, int64_t size) {
   const auto [entry, is_new] = clamps_.try_emplace({x, size}, atoms_.size());
   if (is_new) atoms_.push_back({Kind::clamp, {0, size - 1}, x, 0, count_variables(x)});
-  return IndexExpr::of_atom(entry->second) * factor;
+  return IndexExpr::of_atom(entry->second);
 }
 
 IndexExpr IndexSpace::linearize(std::span<const IndexExpr> index, std::span<const int64_t> shape) {

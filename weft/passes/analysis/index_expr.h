@@ -11,7 +11,12 @@
 #include <span>
 #include <vector>
 
+#include "llvm/ADT/SmallVector.h"
+
 namespace weft {
+
+// The lengths that a dimension can be cut into.
+llvm::SmallVector<int64_t> divisors_descending(int64_t most);
 
 // Both ends are included.
 struct Interval {
@@ -78,6 +83,8 @@ class IndexSpace {
   IndexExpr floor_div(const IndexExpr& x, int64_t divisor);
   IndexExpr mod(const IndexExpr& x, int64_t divisor) { return x - floor_div(x, divisor) * divisor; }
 
+  // x where that is within [0, size), and otherwise something that is.
+  IndexExpr clamp(const IndexExpr& x, int64_t size);
   // x * factor, for an index into a dimension of `size`. Along a chain of views that do not cancel,
   // coefficients and ranges multiply. Before they could overflow, x becomes an atom of its own.
   IndexExpr scale(const IndexExpr& x, int64_t size, int64_t factor);

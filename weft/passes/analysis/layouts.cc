@@ -56,13 +56,21 @@ MatmulLayout::MatmulLayout(DotGeneralOp op) {
   n = shape.back();
   k = ir::matrix_rows(op.getRhs());
   lhs_transposed = op.getDotDimensionNumbers().getLhsContractingDimensions()[0] == shape.size() - 2;
-  const int64_t resident_bytes = (accumulates() ? m : k) * n * sizeof(float);
+  const auto kernel = op->getAttrOfType<mlir::StringAttr>(kKernelAttribute);
+  const auto run = op->getAttrOfType<mlir::IntegerAttr>(kDepthRunAttribute);
+  takes_inner_products = kernel && kernel.getValue() == kByInnerProducts;
+  reads_patches = static_cast<bool>(run);
+  depth_run = run ? run.getInt() : k;
+  is_large = kernel || op->hasAttr(kLibraryAttribute) ||
+             (ir::dtype_of(op.getResult()) == f32 && outgrows_small_kernel(sizeof(float)));
+}
+
+bool MatmulLayout::outgrows_small_kernel(int64_t element_bytes) const {
+  const int64_t resident_bytes = (accumulates() ? m : k) * n * element_bytes;
   const bool is_narrow =
       batch >= kMinNarrowBatch && std::min(accumulates() ? m : k, n) <= kNarrowSide;
-  is_large = op->hasAttr(kLibraryAttribute) ||
-             (ir::dtype_of(op.getResult()) == f32 &&
-              (resident_bytes > (is_narrow ? kNarrowMatmulBytes : kSmallMatmulBytes) ||
-               (batch < kMinAccumulatedGroups && m * n * k > kSmallMatmulWork)));
+  return resident_bytes > (is_narrow ? kNarrowMatmulBytes : kSmallMatmulBytes) ||
+         (batch < kMinAccumulatedGroups && m * n * k > kSmallMatmulWork);
 }
 
 bool MatmulLayout::accumulates() const { return lhs_transposed && batch >= kMinAccumulatedGroups; }

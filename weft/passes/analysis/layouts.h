@@ -36,6 +36,16 @@ bool is_float_sum(stablehlo::ReduceOp op);
 
 // On a dot_general: oneDNN or cuBLASLt computes it.
 inline constexpr llvm::StringLiteral kLibraryAttribute = "weft.library";
+// On a dot_general: the large kernel generates it, in a way that no library call could. It says
+// which: one of these two.
+inline constexpr llvm::StringLiteral kKernelAttribute = "weft.kernel";
+inline constexpr llvm::StringLiteral kByPanels = "panels", kByInnerProducts = "inner_products";
+// Beside that: the left operand is a convolution's patches, which lie in runs of this length.
+inline constexpr llvm::StringLiteral kDepthRunAttribute = "weft.depth_run";
+
+// On two gathers that probably read neighbours: twice the pair's number, and one more on the later.
+inline constexpr llvm::StringLiteral kPairAttribute = "weft.pair";
+
 // On a view: it is copied, so that a matmul can read it in order.
 inline constexpr llvm::StringLiteral kPackedAttribute = "weft.packed";
 
@@ -47,7 +57,12 @@ struct MatmulLayout {
   bool lhs_transposed;
   bool is_large;  // A kernel of its own, with blocking and packing.
 
+  bool takes_inner_products, reads_patches;
+  int64_t depth_run;  // k, unless it reads patches.
+
   bool accumulates() const;
+  // Whether it is worth blocking and packing, with elements of this size.
+  bool outgrows_small_kernel(int64_t element_bytes) const;
 };
 
 }  // namespace weft

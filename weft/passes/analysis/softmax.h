@@ -15,8 +15,7 @@ class SoftmaxProbe {
  public:
   explicit SoftmaxProbe(stablehlo::ExpOp exponentials);
 
-  // Takes the ops that follow, in order. Each keeps the columns innermost, or has one element for
-  // each row.
+  // Takes the ops that follow, in order. None may mix rows, or reduce anything but one.
   void visit(mlir::Operation* op);
 
   bool is_softmax(mlir::Value value) const;
@@ -26,19 +25,14 @@ class SoftmaxProbe {
   mlir::Value cotangent() const { return cotangent_; }
 
  private:
-  struct Sample {
-    std::valarray<double> columns;
-    IndexExpr row;  // Where the row of the exponentials lies in this value.
-  };
+  using Row = std::valarray<double>;
 
-  std::optional<Sample> evaluate(mlir::Operation* op);
-  std::optional<Sample> evaluate_arithmetic(mlir::Operation* op, const IndexExpr& row);
-  ir::DimsRef rows_of(mlir::Value value) const;
-  bool equals(mlir::Value value, const std::valarray<double>& expected) const;
+  std::optional<Row> evaluate(mlir::Operation* op);
+  std::optional<Row> evaluate_arithmetic(mlir::Operation* op);
+  bool equals(mlir::Value value, const Row& expected) const;
 
   const int64_t size_;
-  IndexSpace space_;
-  llvm::DenseMap<mlir::Value, Sample> samples_;
+  llvm::DenseMap<mlir::Value, Row> samples_;
   mlir::Value cotangent_;
 };
 

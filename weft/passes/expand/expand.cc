@@ -172,7 +172,7 @@ mlir::LogicalResult expand_block(mlir::Block& block, const Target& target) {
     }
     Operation* before = op->getPrevNode();
     const auto after = ++next;
-    if (target.accepts(op) || !expand_op(op)) continue;
+    if (target.accepts(op) || !expand_op(op, target)) continue;
     next = before ? ++before->getIterator() : block.begin();
     // An expansion may need more dimensions or elements than weft's limits allow.
     for (Operation& made : llvm::make_range(next, after)) {
@@ -220,7 +220,7 @@ Values map_region(Builder& b, mlir::Region& region, ValueRange operands, DimsRef
   return llvm::map_to_vector(ir::returned_by(region), widen);
 }
 
-Expansion expansion_of(Builder& b, Operation* op) {
+Expansion expansion_of(Builder& b, Operation* op, const Target& target) {
   if (ir::is_collective(op)) return expand_collective(b, op);
   const auto with = [&]<typename Op>(Expansion (*expand)(Builder&, Op)) {
     return [&b, expand](Op typed) { return expand(b, typed); };
@@ -229,7 +229,7 @@ Expansion expansion_of(Builder& b, Operation* op) {
       .Case(with(expand_bitcast))
       .Case(with(expand_clamp))
       .Case(with(expand_composite))
-      .Case(with(expand_convolution))
+      .Case([&](ConvolutionOp convolution) { return expand_convolution(b, convolution, target); })
       .Case(with(expand_dot))
       .Case(with(expand_if))
       .Case(with(expand_map))
@@ -242,16 +242,16 @@ Expansion expansion_of(Builder& b, Operation* op) {
       .Case(with(expand_select))
       .Case(with(expand_select_and_scatter))
       .Case(with(expand_sort))
-      .Case(with(expand_top_k))
+      .Case([&](chlo::TopKOp top_k) { return expand_top_k(b, top_k, target); })
       .Case<ir::AttentionOp, ir::AttentionGradientOp>(
           [&](auto attention) { return b.inline_region(attention.getBody(), op->getOperands()); })
       .Case<ir::StopGradientOp, ir::CopyOp>([&](Operation*) { return Values{op->getOperand(0)}; })
       .Default(with(expand_math));
 }
 
-bool expand_op(Operation* op) {
+bool expand_op(Operation* op, const Target& target) {
   Builder b(op);
-  const Expansion values = expansion_of(b, op);
+  const Expansion values = expansion_of(b, op, target);
   if (!values) return false;
   op->replaceAllUsesWith(*values);
   op->erase();

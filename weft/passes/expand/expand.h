@@ -16,6 +16,7 @@
 #include <optional>
 
 #include "weft/ir/builder.h"
+#include "weft/passes/target.h"
 
 namespace weft {
 
@@ -24,10 +25,10 @@ using Expansion = std::optional<ir::Values>;
 
 // Builds the expansion of `op` with `b`, and leaves `op` alone. The new ops may have expansions of
 // their own.
-Expansion expansion_of(ir::Builder& b, mlir::Operation* op);
+Expansion expansion_of(ir::Builder& b, mlir::Operation* op, const Target& target = {});
 
 // Replaces `op` by its expansion, if it has one, and says whether it did.
-bool expand_op(mlir::Operation* op);
+bool expand_op(mlir::Operation* op, const Target& target = {});
 
 // Whether it has mixed types, or one in which a sum cannot be taken.
 bool needs_conversions(stablehlo::DotGeneralOp op);
@@ -35,6 +36,9 @@ bool needs_conversions(stablehlo::DotGeneralOp op);
 // Applies a region of scalars at each index of `operands`, which all have `shape`.
 ir::Values map_region(ir::Builder& b, mlir::Region& region, mlir::ValueRange operands,
                       ir::DimsRef shape);
+
+// The dimension along which each window holds all of the elements up to its own, or from it on.
+std::optional<int64_t> cumulative_dim(stablehlo::ReduceWindowOp op);
 
 // Whether a kernel can hold the region: scalar arithmetic and branches, once calls are inlined.
 bool fits_in_kernel(mlir::Region& region);
@@ -45,10 +49,10 @@ ir::Values scatter_in_a_loop(ir::Builder& b, stablehlo::ScatterOp op);
 ir::Values sort_in_a_loop(ir::Builder& b, stablehlo::SortOp op);
 Expansion expand_math(ir::Builder& b, mlir::Operation* op);
 Expansion expand_collective(ir::Builder& b, mlir::Operation* op);
-Expansion expand_convolution(ir::Builder& b, stablehlo::ConvolutionOp op);
+Expansion expand_convolution(ir::Builder& b, stablehlo::ConvolutionOp op, const Target& target);
 Expansion expand_reduce_window(ir::Builder& b, stablehlo::ReduceWindowOp op);
 Expansion expand_select_and_scatter(ir::Builder& b, stablehlo::SelectAndScatterOp op);
-Expansion expand_top_k(ir::Builder& b, chlo::TopKOp op);
+Expansion expand_top_k(ir::Builder& b, chlo::TopKOp op, const Target& target);
 Expansion expand_random_bits(ir::Builder& b, stablehlo::RngBitGeneratorOp op);
 
 // An argmax or argmin as two plain reductions. expansion_of leaves it whole, since across devices

@@ -16,8 +16,14 @@ using ir::shape_of;
 using ir::Values;
 using mlir::Value;
 
-// Up to here, a round for each result is faster than sorting the row.
-constexpr int64_t kMaxRounds = 128;
+// Up to here, a round for each result is faster than a sort of the row. A vector sort selects in
+// one pass, but takes a while to start on each row.
+int64_t most_rounds(int64_t length, const Target& target) {
+  constexpr int64_t kMaxRounds = 128, kPassInRounds = 3, kStartInElements = 4096;
+  return std::min(length / 2, target.has_vector_sort
+                                  ? kPassInRounds + kStartInElements / std::max<int64_t>(length, 1)
+                                  : kMaxRounds);
+}
 
 using Pair = std::array<double, 2>;  // A value and its index.
 
@@ -151,10 +157,10 @@ Expansion expand_arg_extreme(Builder& b, ReduceOp op) {
   return std::nullopt;
 }
 
-Expansion expand_top_k(Builder& b, chlo::TopKOp op) {
+Expansion expand_top_k(Builder& b, chlo::TopKOp op, const Target& target) {
   const Expr x(b, op.getOperand());
   const int64_t last = ir::rank_of(x) - 1, k = op.getK();
-  if (k > 0 && k <= std::min(kMaxRounds, shape_of(x)[last] / 2) && x.dtype() != boolean &&
+  if (k > 0 && k <= most_rounds(shape_of(x)[last], target) && x.dtype() != boolean &&
       !is_tiny(x.dtype())) {
     if (!is_float(x.dtype())) return select_largest(b, x, k);
     const Values best = select_largest(b, flip_negatives(x.bitcast(ir::signed_of(x.dtype()))), k);

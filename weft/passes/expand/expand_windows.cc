@@ -1,4 +1,4 @@
-// Convolution and pooling, as a pad, a view of its windows, and a contraction or reduction of that.
+// Pooling, as a pad, a view of its windows, and a reduction of that.
 
 #include "weft/ir/expr.h"
 #include "weft/passes/expand/expand.h"
@@ -101,22 +101,6 @@ class Pooling {
   Values inits_;
 };
 
-// The dimension along which each window holds all of the elements up to its own, or from it on.
-std::optional<int64_t> cumulative_dim(DimsRef shape, const Window& window) {
-  std::optional<int64_t> found;
-  for (auto [dim, size] : llvm::enumerate(window.sizes)) {
-    const auto [least, most] = std::minmax(window.low[dim], window.high[dim]);
-    if (window.strides[dim] != 1 || window.dilations[dim] != 1 || window.base_dilations[dim] != 1 ||
-        least != 0 || most != size - 1) {
-      return std::nullopt;
-    }
-    if (size == 1) continue;
-    if (found || size != shape[dim]) return std::nullopt;
-    found = dim;
-  }
-  return found;
-}
-
 // The specification asks for an initial value that changes nothing, however often it is taken in.
 // Where one plainly does, it is taken in as often as the padding says.
 bool init_may_count(ReduceWindowOp op) {
@@ -133,11 +117,29 @@ bool init_may_count(ReduceWindowOp op) {
 
 }  // namespace
 
+std::optional<int64_t> cumulative_dim(ReduceWindowOp op) {
+  if (init_may_count(op)) return std::nullopt;
+  const DimsRef shape = shape_of(op.getOperand(0));
+  const Window window = ir::window_of(op);
+  std::optional<int64_t> found;
+  for (auto [dim, size] : llvm::enumerate(window.sizes)) {
+    const auto [least, most] = std::minmax(window.low[dim], window.high[dim]);
+    if (window.strides[dim] != 1 || window.dilations[dim] != 1 || window.base_dilations[dim] != 1 ||
+        least != 0 || most != size - 1) {
+      return std::nullopt;
+    }
+    if (size == 1) continue;
+    if (found || size != shape[dim]) return std::nullopt;
+    found = dim;
+  }
+  return found;
+}
+
 Expansion expand_reduce_window(Builder& b, ReduceWindowOp op) {
   if (ir::element_count(op.getResult(0)) == 0) return zeros_for_results(b, op);
   const Window window = ir::window_of(op);
-  const std::optional<int64_t> dim = cumulative_dim(shape_of(op.getOperand(0)), window);
-  if (!dim || init_may_count(op)) return Pooling(b, op).pool(op.getInputs(), window);
+  const std::optional<int64_t> dim = cumulative_dim(op);
+  if (!dim) return Pooling(b, op).pool(op.getInputs(), window);
   const DType dtype = ir::dtype_of(op.getResult(0));
   if (is_float(dtype) && size_of(dtype) < 4 && ir::combiner_of(op.getBody()) == Combiner::kAdd) {
     const Value wide = b.reduce_window(b.convert(op.getOperand(0), f32), window, Combiner::kAdd);
@@ -187,60 +189,6 @@ Expansion expand_select_and_scatter(Builder& b, SelectAndScatterOp op) {
     return b.inline_region(op.getScatter(), pair);
   });
   return Values{b.reshape(scattered[0], shape)};
-}
-
-// With the features last, what each result sums over is contiguous along them.
-Expansion expand_convolution(Builder& b, ConvolutionOp op) {
-  if (ir::element_count(op) == 0 || ir::element_count(op.getRhs()) == 0) {
-    return zeros_for_results(b, op);
-  }
-  const ConvDimensionNumbersAttr numbers = op.getDimensionNumbers();
-  const Dims output_order =
-      join(numbers.getOutputBatchDimension(), numbers.getOutputSpatialDimensions(),
-           numbers.getOutputFeatureDimension());
-  const Dims output = ir::pick(shape_of(op), output_order);
-  const DimsRef places = DimsRef(output).drop_back();
-  const int64_t batch_groups = op.getBatchGroupCount(), feature_groups = op.getFeatureGroupCount();
-  const int64_t groups = batch_groups * feature_groups;
-
-  // [group, batch, spatial..., feature]
-  Value input = b.transpose(
-      op.getLhs(), join(numbers.getInputBatchDimension(), numbers.getInputSpatialDimensions(),
-                        numbers.getInputFeatureDimension()));
-  const Dims pixels = join(places[0], shape_of(input).drop_front().drop_back());
-  const int64_t depth = shape_of(input).back() / feature_groups, n = pixels.size() - 1;
-  input = feature_groups == 1
-              ? b.reshape(input, join(groups, pixels, depth))
-              : b.move_dim(b.reshape(input, join(pixels, {groups, depth})), n + 1, 0);
-
-  const Window spatial = ir::window_of(op);
-  const Window window{join({1, 1}, spatial.sizes, depth),
-                      join({1, 1}, spatial.strides, 1),
-                      join({0, 0}, spatial.low, 0),
-                      join({0, 0}, spatial.high, 0),
-                      join({1, 1}, spatial.base_dilations, 1),
-                      join({1, 1}, spatial.dilations, 1)};
-  // [group, batch, places..., taps..., feature]
-  const Value patches = b.reshape(windows_of(b, input, b.scalar(ir::dtype_of(input), 0), window),
-                                  join(groups, places, join(spatial.sizes, depth)));
-
-  // [taps..., feature, group, output feature]
-  Value kernel = b.transpose(op.getRhs(), join(numbers.getKernelSpatialDimensions(),
-                                               numbers.getKernelInputFeatureDimension(),
-                                               numbers.getKernelOutputFeatureDimension()));
-  Dims reversed;
-  for (int64_t dim = 0; op.getWindowReversal() && dim < n; ++dim) {
-    if ((*op.getWindowReversal())[dim]) reversed.push_back(dim);
-  }
-  kernel = b.reshape(b.reverse(kernel, reversed),
-                     join(spatial.sizes, {depth, groups, output.back() / groups}));
-
-  // [group, batch, places..., output feature]
-  const Value sums = b.dot_general(patches, kernel, {0}, {n + 1}, dim_range(n + 2, 2 * n + 3),
-                                   dim_range(0, n + 1), ir::dtype_of(op));
-  ir::copy_precision(op, sums);
-  return Values{b.transpose(b.reshape(b.move_dim(sums, 0, n + 1), output),
-                            ir::invert_permutation(output_order))};
 }
 
 }  // namespace weft

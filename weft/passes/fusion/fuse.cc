@@ -7,6 +7,9 @@
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Transforms/RegionUtils.h"
 
+#include "weft/passes/analysis/attention.h"
+#include "weft/passes/analysis/cost.h"
+#include "weft/passes/analysis/matmul_operands.h"
 #include "weft/passes/fusion/kernel_graph.h"
 #include "weft/passes/fusion/library_matmul.h"
 #include "weft/passes/fusion/recompute.h"
@@ -58,6 +61,31 @@ void pack_right_operand(DotGeneralOp op) {
   op->setOperand(1, b.reshape(b.transpose(packed, order), shape_of(op.getRhs())));
 }
 
+// Inner products read both operands along the depth. One that does not lie so is the small one.
+void lay_along_depth(DotGeneralOp op) {
+  for (mlir::OpOperand& use : op->getOpOperands()) {
+    const bool has_depth_first = use.getOperandNumber() == 1 || MatmulLayout(op).lhs_transposed;
+    const Run run = run_along(use.get(), ir::rank_of(op) - 1 - has_depth_first);
+    if (!has_depth_first || (run.stride == 1 && run.length >= MatmulLayout(op).depth_run)) continue;
+    ir::Builder b(op);
+    const Value packed = b.transpose_matrices(use.get());
+    packed.getDefiningOp()->setAttr(kPackedAttribute, b.getUnitAttr());
+    use.set(b.transpose_matrices(packed));
+  }
+}
+
+// A few comparisons of positions, as a causal mask is.
+bool is_pattern(Value x, int depth = 0) {
+  constexpr int kMaxDepth = 6;
+  Operation* op = x.getDefiningOp();
+  if (op == nullptr || depth > kMaxDepth || is_float(ir::dtype_of(x))) return false;
+  return splat_of(x) || ((isa<BroadcastInDimOp, IotaOp, ReshapeOp>(op) ||
+                          (is_elementwise(op) && cost_of(op) == 1)) &&
+                         llvm::all_of(op->getOperands(), [&](Value operand) {
+                           return is_pattern(operand, depth + 1);
+                         }));
+}
+
 // Gives `use` its own copy of a value that takes no work to make, if that helps: a view from
 // outside a loop can then be inlined within it, and no two buffers that get overwritten start as
 // one.
@@ -68,8 +96,9 @@ void localize(mlir::OpOperand& use, Operation* user) {
   const bool is_outside = source->getBlock() != user->getBlock();
   const bool takes_buffer =
       !is_fusible(user) || use.getOperandNumber() < destinations_of(user).size();
-  if (is_made_from_nothing ? !is_outside && !takes_buffer
-                           : !is_outside || !isa<BroadcastInDimOp, ReshapeOp>(source)) {
+  const bool is_free =
+      isa<BroadcastInDimOp, ReshapeOp>(source) || (is_fusible(user) && is_pattern(use.get()));
+  if (is_made_from_nothing ? !is_outside && !takes_buffer : !is_outside || !is_free) {
     return;
   }
   Operation* copy = mlir::OpBuilder(user).clone(*source);
@@ -96,6 +125,7 @@ void prepare(Block& block, const Target& target) {
     if (auto concatenate = dyn_cast<ConcatenateOp>(op)) {
       write_pieces_in_turn(concatenate);
     } else if (auto dot = dyn_cast<DotGeneralOp>(op)) {
+      if (MatmulLayout(dot).takes_inner_products) lay_along_depth(dot);
       if (target.matmuls.pack_operands) pack_right_operand(dot);
       if (target.matmuls.use_library && dot->hasAttr(kLibraryAttribute)) prepare_for_library(dot);
     } else if (isa<OptimizationBarrierOp>(op)) {  // It has kept its values apart through CSE.
@@ -136,8 +166,8 @@ class Outliner {
   void finish(const llvm::DenseSet<Value>& read_elsewhere, mlir::IRMapping& replacements) {
     ir::Values results;
     for (Operation* root : cluster_.ops) {
-      const bool keeps_all =
-          isa<ScatterOp, SortOp>(root) || is_solver(root) || stages_[stage_of_[root]].groups > 0;
+      const bool keeps_all = isa<ScatterOp, SortOp>(root) || is_solver(root) ||
+                             is_attention(root) || stages_[stage_of_[root]].groups > 0;
       for (Value result : root->getResults()) {
         const bool is_accumulated_here = keeps_all && read_here_.contains(result);
         if (read_elsewhere.contains(result) || (keeps_all && !is_accumulated_here))

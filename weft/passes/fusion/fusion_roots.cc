@@ -2,6 +2,8 @@
 
 #include "mlir/Transforms/RegionUtils.h"
 
+#include "weft/passes/analysis/attention.h"
+#include "weft/passes/analysis/matmul_operands.h"
 #include "weft/passes/fusion/library_matmul.h"
 #include "weft/runtime/base/optimizations.h"
 
@@ -18,13 +20,25 @@ constexpr int64_t kMaxRecomputedCost = 12;
 constexpr int kMaxDepth = 48;
 
 bool is_always_root(Operation* op) {
-  return isa<ReduceOp, DotGeneralOp, DynamicUpdateSliceOp, ScatterOp, SortOp>(op) || is_solver(op);
+  return isa<ReduceOp, ReduceWindowOp, DotGeneralOp, DynamicUpdateSliceOp, ScatterOp, SortOp>(op) ||
+         is_solver(op) || is_attention(op);
 }
 
-bool is_conversion(Operation* op) {
-  return isa<ReducePrecisionOp>(op) ||
-         (isa<ConvertOp>(op) &&
-          size_of(ir::dtype_of(op->getOperand(0))) < size_of(ir::dtype_of(op->getResult(0))));
+// Whether the matmul computes `op` as it reads its operand.
+bool computes_on_the_way(DotGeneralOp dot, int position, Operation* op, Target::Matmuls matmuls) {
+  // With more rows than these, it would read the right operand several times.
+  constexpr int64_t kMaxRows = 256;
+  if (matmuls.convert_operands) return isa<ReducePrecisionOp>(op) || is_widening(op);
+  if (!dot->hasAttr(kKernelAttribute) || !is_widened(op->getResult(0))) return false;
+  return is_widening(op) || (is_scaling(op) && position == 1 &&
+                             (MatmulLayout(dot).m <= kMaxRows || narrow_range(op->getResult(0))));
+}
+
+// The phases of a transposed convolution are slices of one padded input.
+Value under_slices(Value x) {
+  while (isa_and_present<SliceOp, ReshapeOp>(x.getDefiningOp()))
+    x = x.getDefiningOp()->getOperand(0);
+  return x;
 }
 
 // A matmul reads memory with fixed strides. This follows the views under one of its operands for as
@@ -33,18 +47,22 @@ Value strided_source(DotGeneralOp dot, int position, Target::Matmuls matmuls) {
   if (matmuls.use_library && dot->hasAttr(kLibraryAttribute))
     return library_operands(dot)[position].source;
   Value value = dot->getOperand(position);
-  for (Operation* view = value.getDefiningOp(); view && is_view(view);
+  const MatmulLayout layout(dot);
+  for (Operation* view = value.getDefiningOp();
+       view && is_view(view) && view->getBlock() == dot->getBlock();
        view = view->getOperand(0).getDefiningOp()) {
-    if (position == 1 && view->hasAttr(kPackedAttribute)) return view->getResult(0);
+    if (view->hasAttr(kPackedAttribute)) return view->getResult(0);
+    if (position == 0 && layout.reads_patches && isa<ir::WindowsOp>(view))
+      return under_slices(view->getOperand(0));
   }
-  const bool needs_unit_columns = position == 1 && !MatmulLayout(dot).is_large;
+  const bool needs_unit_columns = position == 1 && !layout.is_large;
   IndexSpace space;
   Index index = space.add_variables(shape_of(value));
   const int row = index.size() - 2, column = row + 1;
   const int64_t rows = shape_of(value)[row], columns = shape_of(value)[column];
   for (Operation* view; (view = value.getDefiningOp()) && view->getBlock() == dot->getBlock();
-       value = view->getOperand(0)) {
-    if (matmuls.convert_operands && is_conversion(view)) continue;
+       value = main_input(view)) {
+    if (computes_on_the_way(dot, position, view, matmuls)) continue;
     if (!is_view(view)) break;
     index = operand_index(space, view, index);
     const IndexExpr address = space.linearize(index, shape_of(view->getOperand(0)));
@@ -103,6 +121,14 @@ class RootChooser {
     if (Facts* facts = facts_of(value)) facts->needs_memory = true;
   }
 
+  // Attention widens its operands as it copies them.
+  void read_through_views(Value x) {
+    for (Operation* op; facts_of(x) && (is_view(op = x.getDefiningOp()) || is_widening(op));
+         x = op->getOperand(0))
+      facts_of(x)->is_strided_view = true;
+    require_memory(x);
+  }
+
   void note_memory_needs(Operation* op) {
     const bool reads_memory = !is_fusible(op) || isa<SortOp>(op);
     for (Value operand : reads_memory ? op->getOperands() : destinations_of(op))
@@ -112,14 +138,18 @@ class RootChooser {
       mlir::visitUsedValuesDefinedAbove(op->getRegions(),
                                         [&](mlir::OpOperand* use) { require_memory(use->get()); });
     }
+    if (is_attention(op)) {
+      for (Value x : op->getOperands()) read_through_views(x);
+      for (const AttentionBody::Product& product : AttentionBody(op).products)
+        read_through_views(product.other);
+    }
     if (matmuls_.use_library && narrows_library_result(op)) require_memory(op->getResult(0));
     if (auto dot = dyn_cast<DotGeneralOp>(op)) {
       for (int position : {0, 1}) {
         const Value source = folds_views_ ? strided_source(dot, position, matmuls_)
                                           : strip_reshapes(op->getOperand(position));
         require_memory(source);
-        for (Value v = op->getOperand(position); v != source;
-             v = v.getDefiningOp()->getOperand(0)) {
+        for (Value v = op->getOperand(position); v != source; v = main_input(v.getDefiningOp())) {
           if (Facts* facts = facts_of(v)) facts->is_strided_view = true;
         }
       }
@@ -138,7 +168,8 @@ class RootChooser {
     const bool expands = isa<BroadcastInDimOp>(op) &&
                          element_count(op->getResult(0)) >= 4 * element_count(op->getOperand(0));
     const bool is_affordable = recomputes_ && facts.cost <= kMaxRecomputedCost;
-    facts.is_cheap = is_view(op) || isa<ConstantOp, IotaOp>(op) ||
+    const bool relabels = isa<BitcastConvertOp>(op) && !facts_of(op->getOperand(0));
+    facts.is_cheap = is_view(op) || isa<ConstantOp, IotaOp>(op) || relabels ||
                      (is_elementwise(op) && reads_narrow && is_affordable);
     facts.is_narrow = facts.is_cheap && (reads_narrow || expands);
     facts_[op] = facts;

@@ -4,6 +4,7 @@
 
 #include "mlir/Transforms/RegionUtils.h"
 
+#include "weft/passes/analysis/attention.h"
 #include "weft/passes/fusion/library_matmul.h"
 #include "weft/passes/fusion/recompute.h"
 #include "weft/passes/fusion/stages.h"
@@ -252,6 +253,11 @@ class KernelGraph {
     if (is_scatter_or_sort(source.ops[0]) || is_scatter_or_sort(reader.ops[0])) {
       return "a scatter or a sort is a kernel of its own";
     }
+    if (isa<stablehlo::ReduceWindowOp>(source.ops[0]) ||
+        isa<stablehlo::ReduceWindowOp>(reader.ops[0]))
+      return "a running total is a kernel of its own";
+    if (is_attention(source.ops[0]) || is_attention(reader.ops[0]))
+      return "attention is a kernel of its own";
     if (is_solver(source.ops[0]) || is_solver(reader.ops[0]))
       return "a factorisation or a solve is a kernel of its own";
     if (llvm::any_of(reader.ops, is_large_matmul)) {

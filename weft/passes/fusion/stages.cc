@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "weft/ir/types.h"
+#include "weft/passes/analysis/attention.h"
 #include "weft/passes/fusion/triangle.h"
 
 namespace weft {
@@ -69,6 +70,11 @@ RootTraits::RootTraits(Operation* root, IsInlined is_inlined) {
   } else if (isa<stablehlo::SortOp>(root)) {
     kind = StageKind::sort;
     cost = 256;  // Scalar, and some passes deep.
+  } else if (isa<stablehlo::ReduceWindowOp>(root)) {
+    kind = StageKind::running_total;
+  } else if (is_attention(root)) {
+    kind = StageKind::attention;
+    cost = AttentionBody(root).keys;
   } else if (is_solver(root)) {
     kind = StageKind::solver;
     extent = product(shape_of(root->getOperand(0)).drop_back(2));

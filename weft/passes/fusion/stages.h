@@ -20,10 +20,12 @@ enum class StageKind : uint8_t {
   accumulate,    // A reduction to which each tile adds its part.
   update,        // dynamic_update_slice, in place.
   matmul,        // A small one, in register tiles.
-  large_matmul,  // These four share a kernel with nothing but a matmul's epilogue.
+  large_matmul,  // These share a kernel with nothing but a matmul's epilogue.
   scatter,
   sort,
   solver,  // Of small matrices. Its extent counts them.
+  running_total,
+  attention,
 };
 
 struct RootTraits {

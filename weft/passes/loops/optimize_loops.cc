@@ -3,6 +3,7 @@
 
 #include "weft/passes/analysis/dataflow.h"
 #include "weft/passes/analysis/loop_notes.h"
+#include "weft/passes/analysis/matmul_operands.h"
 #include "weft/passes/analysis/views.h"
 #include "weft/passes/pipeline.h"
 #include "weft/runtime/base/optimizations.h"
@@ -69,9 +70,11 @@ WhileOp remove_dead_carries(WhileOp loop) {
 }
 
 // What is computed from broadcasts alone costs a kernel less to compute again than to read back,
-// and a mask that stays within the kernel can tell it what to skip.
+// and a mask that stays within the kernel can tell it what to skip. Nor is a large tensor read
+// faster for having been widened, or cut into patches.
 bool would_inflate(Operation* op) {
   constexpr int64_t kLargeBytes = 1 << 20;
+  if (is_widening(op) || isa<ir::WindowsOp>(op)) return byte_size(op->getResult(0)) > kLargeBytes;
   return is_elementwise(op) && (byte_size(op->getResult(0)) > kLargeBytes || isa<CompareOp>(op)) &&
          llvm::all_of(op->getOperands(), [](Value operand) {
            return isa_and_present<BroadcastInDimOp, IotaOp, ConstantOp>(operand.getDefiningOp());

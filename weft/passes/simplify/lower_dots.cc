@@ -6,6 +6,7 @@
 
 #include "weft/ir/builder.h"
 #include "weft/passes/analysis/access.h"
+#include "weft/passes/analysis/matmul_operands.h"
 #include "weft/passes/expand/expand.h"
 #include "weft/passes/pipeline.h"
 
@@ -45,6 +46,16 @@ struct Factor {
         least = std::min(least, stride);
     }
     return least;
+  }
+
+  // The same factor, as dimensions of what it is a transpose of.
+  Factor in_memory_order() const {
+    auto transpose = value.getDefiningOp<stablehlo::TransposeOp>();
+    if (!transpose) return *this;
+    const DimsRef order = transpose.getPermutation();
+    Factor source(transpose.getOperand(), pick(order, batch), pick(order, contracted));
+    source.free = pick(order, free);
+    return source;
   }
 
   Value as_matrix(ir::Builder& b, DimsRef rows, DimsRef columns) const {
@@ -133,7 +144,7 @@ void bring_transposes_near(stablehlo::DotGeneralOp op) {
   conversion.erase();
 }
 
-Value lower(stablehlo::DotGeneralOp op) {
+Value lower(stablehlo::DotGeneralOp op, const Target& target) {
   ir::Builder b(op);
   const auto numbers = op.getDotDimensionNumbers();
   const Factor lhs(op.getLhs(), numbers.getLhsBatchingDimensions(),
@@ -142,10 +153,14 @@ Value lower(stablehlo::DotGeneralOp op) {
                    numbers.getRhsContractingDimensions());
   // A reduction has one type. A target that accepts others takes its products with vectors too.
   if (!needs_conversions(op)) {
-    if (rhs.size(rhs.free) == 1) return b.reshape(times_vector(b, lhs, rhs), shape_of(op));
-    if (lhs.size(lhs.free) == 1) return b.reshape(times_vector(b, rhs, lhs), shape_of(op));
+    if (rhs.size(rhs.free) == 1)
+      return b.reshape(times_vector(b, lhs.in_memory_order(), rhs), shape_of(op));
+    if (lhs.size(lhs.free) == 1)
+      return b.reshape(times_vector(b, rhs.in_memory_order(), lhs), shape_of(op));
   }
-  if (!is_read_transposed(op, lhs)) return multiply(b, op, lhs, rhs);
+  // A generated matmul reads patches in place, if they are on the left.
+  const bool keeps_sides = !target.matmuls.use_library && reads_patches(lhs.value);
+  if (keeps_sides || !is_read_transposed(op, lhs)) return multiply(b, op, lhs, rhs);
   // (A B)' = B' A'. The transpose that this adds cancels the reader's.
   const int64_t rank = lhs.batch.size(), middle = rank + rhs.free.size();
   return b.transpose(
@@ -153,34 +168,16 @@ Value lower(stablehlo::DotGeneralOp op) {
       join(dim_range(0, rank), dim_range(middle, ir::rank_of(op)), dim_range(rank, middle)));
 }
 
-bool goes_to_library(stablehlo::DotGeneralOp op, const Options& options, const Target& target) {
-  if (!target.matmuls.use_library) return options.onednn && ir::dtype_of(op) == f32;
-  // One block takes as long for this many multiply-adds as a launch does. A batch of small
-  // matrices, as in attention, is better off in the kernel of what surrounds it.
-  constexpr int64_t kMinWork = 1 << 18, kMinFusedBatch = 4;
-  const MatmulLayout layout(op);
-  const bool is_worth_a_launch =
-      layout.m * layout.n >= kMinWork / std::max<int64_t>(layout.k * layout.batch, 1);
-  return is_float(ir::dtype_of(op)) &&
-         (layout.is_large ||
-          (is_worth_a_launch && (layout.batch < kMinFusedBatch || ir::dtype_of(op) == f64)));
-}
-
 }  // namespace
 
-mlir::LogicalResult lower_dots(mlir::ModuleOp module, const Options& options,
-                               const Target& target) {
+mlir::LogicalResult lower_dots(mlir::ModuleOp module, const Options&, const Target& target) {
   llvm::SmallVector<stablehlo::DotGeneralOp> dots;
   module.walk([&](stablehlo::DotGeneralOp op) { dots.push_back(op); });
   for (stablehlo::DotGeneralOp op : dots) {
     bring_transposes_near(op);
-    op.getResult().replaceAllUsesWith(lower(op));
+    op.getResult().replaceAllUsesWith(lower(op, target));
     op.erase();
   }
-  module.walk([&](stablehlo::DotGeneralOp op) {
-    if (goes_to_library(op, options, target))
-      op->setAttr(kLibraryAttribute, mlir::UnitAttr::get(op.getContext()));
-  });
   return mlir::success();
 }
 

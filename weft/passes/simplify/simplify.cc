@@ -99,6 +99,60 @@ Value simplify(Builder& b, ConcatenateOp op) {
   return pieces.size() < op->getNumOperands() ? b.concatenate(pieces, op.getDimension()) : nullptr;
 }
 
+// Each tap of a stencil pads its own slice, so that nothing need store the padded tensor. Along the
+// last dimension, that would take a mask for every load.
+Value slice_of_pad(Builder& b, SliceOp op, PadOp pad) {
+  const DimsRef shape = shape_of(pad.getOperand());
+  if (shape.empty() || shape.back() != shape_of(pad).back() ||
+      pad.getEdgePaddingLow().back() != 0 ||
+      llvm::any_of(pad.getInteriorPadding(), [](int64_t gap) { return gap > 0; }) ||
+      llvm::any_of(op->getUsers(), llvm::IsaPred<ir::WindowsOp>)) {
+    return nullptr;
+  }
+  Dims starts, limits, low, high;
+  for (auto [d, count] : llvm::enumerate(shape_of(op))) {
+    const int64_t first = op.getStartIndices()[d] - pad.getEdgePaddingLow()[d],
+                  step = op.getStrides()[d];
+    const int64_t begin = std::max<int64_t>(llvm::divideCeilSigned(-first, step), 0);
+    const int64_t end = std::min(llvm::divideCeilSigned(shape[d] - first, step), count);
+    if (begin >= end) return b.broadcast(pad.getPaddingValue(), shape_of(op));
+    starts.push_back(first + begin * step);
+    limits.push_back(first + (end - 1) * step + 1);
+    low.push_back(begin);
+    high.push_back(count - end);
+  }
+  return b.pad(b.slice(pad.getOperand(), starts, limits, op.getStrides()), pad.getPaddingValue(),
+               low, high);
+}
+
+// A small slice of a concatenation reads the pieces, so that nothing need store the whole for it.
+Value simplify(Builder& b, SliceOp op) {
+  if (op.getOperand().getType() == op.getType()) return op.getOperand();
+  if (auto pad = op.getOperand().getDefiningOp<PadOp>()) return slice_of_pad(b, op, pad);
+  auto joined = op.getOperand().getDefiningOp<ConcatenateOp>();
+  if (!joined || op.getStrides()[joined.getDimension()] != 1) return nullptr;
+  const int64_t axis = joined.getDimension();
+  const auto range_in = [&](int64_t offset, Value piece) {
+    return std::pair(std::max<int64_t>(op.getStartIndices()[axis] - offset, 0),
+                     std::min(op.getLimitIndices()[axis] - offset, shape_of(piece)[axis]));
+  };
+  llvm::SmallVector<std::pair<Value, int64_t>> touched;
+  int64_t offset = 0;
+  for (Value piece : joined.getInputs()) {
+    if (const auto [start, limit] = range_in(offset, piece); start < limit)
+      touched.emplace_back(piece, offset);
+    offset += shape_of(piece)[axis];
+  }
+  if (touched.size() > 1 && (touched.size() > 4 || 8 * element_count(op) > element_count(joined)))
+    return nullptr;
+  const Values parts = llvm::map_to_vector(touched, [&](auto place) {
+    Dims starts(op.getStartIndices()), limits(op.getLimitIndices());
+    std::tie(starts[axis], limits[axis]) = range_in(place.second, place.first);
+    return b.slice(place.first, starts, limits, op.getStrides());
+  });
+  return parts.size() == 1 ? parts[0] : b.concatenate(parts, axis);
+}
+
 Value simplify(Builder&, DynamicUpdateSliceOp op) {
   if (is_empty(op.getUpdate())) return op.getOperand();
   return op.getUpdate().getType() == op.getType() ? op.getUpdate() : Value();
@@ -113,7 +167,21 @@ Value simplify(Builder&, SelectOp op) {
 Value simplify(Builder& b, ConvertOp op) {
   if (op.getOperand().getType() == op.getType()) return op.getOperand();
   const std::optional<ir::Number> value = ir::splat_value(op.getOperand());
-  return value == 1 || is_exactly(op.getOperand(), 0.0) ? b.full_like(op, *value) : nullptr;
+  const DType from = ir::dtype_of(op.getOperand()), to = ir::dtype_of(op);
+  // Narrowing first moves fewer bytes, and lets a transpose meet the next one.
+  if (Operation* view = op.getOperand().getDefiningOp();
+      size_of(to) < size_of(from) && isa_and_present<ReshapeOp, TransposeOp>(view) &&
+      view->hasOneUse()) {
+    const Value narrow = b.convert(view->getOperand(0), to);
+    auto transpose = dyn_cast<TransposeOp>(view);
+    return transpose ? b.transpose(narrow, transpose.getPermutation())
+                     : b.reshape(narrow, shape_of(op));
+  }
+  // A kernel divides by a constant far faster than by an integer that it loads.
+  const bool fits = value && is_integer(from) && is_integer(to) &&
+                    *value >= ir::identity_of(ir::Combiner::kMax, to) &&
+                    *value <= ir::identity_of(ir::Combiner::kMin, to);
+  return fits || value == 1 || is_exactly(op.getOperand(), 0.0) ? b.full_like(op, *value) : nullptr;
 }
 
 // JAX compares LAPACK's status with zero, and that of an op is a constant.
@@ -146,18 +214,30 @@ Value without_neutral(Operation* op, ir::Number neutral) {
   return is_exactly(op->getOperand(0), neutral) ? op->getOperand(1) : nullptr;
 }
 
-// y + scatter_add(0, ...) is scatter_add(y, ...). A tied embedding's gradient has this form, and
-// then touches only the rows that were looked up. Like any sum, it may be regrouped.
+// y + scatter_add(0, ...) is scatter_add(y, ...), and likewise for an update of zeros. The gradient
+// of a tied embedding has this form, as has that of a loop which reads rows of its carry, and then
+// touches only those rows. Like any sum, it may be regrouped.
 Value simplify(Builder& b, AddOp op) {
+  const auto is_sparse_in_loop = [&](Value updates) {
+    return op->getParentOfType<WhileOp>() && 4 * element_count(updates) <= element_count(op);
+  };
   for (int side : {0, 1}) {
+    const Value other = op->getOperand(1 - side);
+    auto update = op->getOperand(side).getDefiningOp<DynamicUpdateSliceOp>();
+    if (update && update->hasOneUse() && is_exactly(update.getOperand(), 0.0) &&
+        is_sparse_in_loop(update.getUpdate())) {
+      const Value rows =
+          b.dynamic_slice(other, update.getStartIndices(), shape_of(update.getUpdate()));
+      return b.dynamic_update_slice(other, b.add(rows, update.getUpdate()),
+                                    update.getStartIndices());
+    }
     auto scatter = op->getOperand(side).getDefiningOp<ScatterOp>();
     if (scatter && scatter->hasOneUse() && scatter->getBlock() == op->getBlock() &&
         is_exactly(scatter.getInputs()[0], 0.0) &&
         ir::combiner_of(scatter.getUpdateComputation()) == ir::Combiner::kAdd &&
-        op->getOperand(1 - side).getDefiningOp<DotGeneralOp>()) {
-      return b.scatter(op->getOperand(1 - side), scatter.getScatterIndices(),
-                       scatter.getUpdates()[0], scatter.getScatterDimensionNumbers(),
-                       ir::Combiner::kAdd);
+        (other.getDefiningOp<DotGeneralOp>() || is_sparse_in_loop(scatter.getUpdates()[0]))) {
+      return b.scatter(other, scatter.getScatterIndices(), scatter.getUpdates()[0],
+                       scatter.getScatterDimensionNumbers(), ir::Combiner::kAdd);
     }
   }
   return without_neutral(op, -0.0);
@@ -203,11 +283,11 @@ Value simplify_one_result(Builder& b, Operation* op) {
   const Value simpler =
       llvm::TypeSwitch<Operation*, Value>(op)
           .Case<AddOp, BroadcastInDimOp, CompareOp, ConcatenateOp, ConvertOp, DivOp,
-                DynamicUpdateSliceOp, PadOp, PowOp, ReshapeOp, SelectOp, TransposeOp>(
+                DynamicUpdateSliceOp, PadOp, PowOp, ReshapeOp, SelectOp, SliceOp, TransposeOp>(
               [&](auto known) { return simplify(b, known); })
           .Case([&](MulOp) { return without_neutral(op, 1); })
           .Case([&](SubtractOp) { return is_exactly(op->getOperand(1), 0.0) ? first : nullptr; })
-          .Case<SliceOp, DynamicSliceOp, BitcastConvertOp, ir::StopGradientOp, ir::CopyOp>(
+          .Case<DynamicSliceOp, BitcastConvertOp, ir::StopGradientOp, ir::CopyOp>(
               [&](auto) { return first.getType() == result.getType() ? first : nullptr; })
           .Case<DotGeneralOp, GatherOp>(
               [&](auto) { return is_empty(first) ? b.zeros_like(result) : nullptr; })

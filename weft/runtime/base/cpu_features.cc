@@ -37,6 +37,8 @@ constexpr Feature kFeatures[] = {
     {"avx512vbmi", x86_cpu_AVX512_VBMI},
     {"avx512vbmi2", x86_cpu_AVX512_VBMI2},
     {"avx512vpopcntdq", x86_cpu_AVX512_VPOPCNTDQ},
+    {"avx512vnni", x86_cpu_AVX512_VNNI},
+    {"avxvnni", x86_cpu_AVX_VNNI},
     {"avx512bf16", x86_cpu_AVX512_BF16},
     {"avx512fp16", x86_cpu_AVX512_FP16},
 };

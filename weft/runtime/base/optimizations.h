@@ -31,7 +31,15 @@ class Optimization {
                                                 "device-loops",
                                                 "local-conditions",
                                                 "buckets",
-                                                "small-solvers"};
+                                                "small-solvers",
+                                                "lanes-last",
+                                                "attention",
+                                                "paired-gathers",
+                                                "vector-sort",
+                                                "transposes",
+                                                "interleave",
+                                                "shared-scatter",
+                                                "implicit-operands"};
 
   consteval Optimization(const char* name) : name_(name) {
     for (const std::string_view* known = kNames; *known != name_;) ++known;

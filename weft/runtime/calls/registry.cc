@@ -7,6 +7,7 @@
 #include "weft/runtime/calls/lapack/routines.h"
 #include "weft/runtime/calls/messages.h"
 #include "weft/runtime/calls/seed.h"
+#include "weft/runtime/calls/sort.h"
 
 namespace weft {
 namespace {
@@ -23,6 +24,7 @@ struct Registry {
       {{Platform::host, Step::Call::kPrint}, bind_print},
       {{Platform::host, kFftCall}, bind_fft},
       {{Platform::host, kSeedCall}, bind_seed},
+      {{Platform::host, kSortCall}, bind_sort},
   };
 };
 

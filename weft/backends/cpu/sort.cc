@@ -1,4 +1,4 @@
-#include "weft/backends/cpu/scatter_sort.h"
+#include "weft/backends/cpu/sort.h"
 
 #include <bit>
 
@@ -6,41 +6,6 @@ namespace weft {
 
 using mlir::Value;
 using mlir::ValueRange;
-
-void emit_scatter(const KernelContext& k, const Stage& stage) {
-  auto op = cast<stablehlo::ScatterOp>(stage.roots[0]);
-  const Slicing slicing(op);
-  const ir::DimsRef shape = shape_of(op.getUpdates()[0]);
-  const ir::Dims start_dims = ir::other_dims(shape.size(), slicing.window_dims);
-  const ir::Dims starts = ir::pick(shape, start_dims),
-                 window = ir::pick(shape, slicing.window_dims);
-  const int64_t run = slicing.sizes.empty() ? 1 : slicing.sizes.back();
-
-  const auto update = [&](const IndexExpr& start, const IndexExpr& offset) {
-    Index index(shape.size());
-    for (auto [d, i] : llvm::zip(start_dims, k.nest.space().delinearize(start, starts)))
-      index[d] = i;
-    for (auto [d, i] : llvm::zip(slicing.window_dims, k.nest.space().delinearize(offset, window)))
-      index[d] = i;
-    Value in_range;
-    const IndexExpr position = k.nest.space().linearize(
-        k.elements.locate_in_slice(slicing, {index}, &in_range), slicing.shape);
-    Values arguments;
-    for (Value result : op.getResults()) arguments.push_back(k.elements.load(result, position));
-    for (Value updates : op.getUpdates()) arguments.push_back(k.elements.element(updates, index));
-    const Values combined = k.elements.apply(op.getUpdateComputation(), arguments);
-    // A window that is out of range has been moved into range, and writes back what is there.
-    for (auto [result, before, after] : llvm::zip(op.getResults(), arguments, combined)) {
-      k.elements.store(result, position, in_range ? k.b.select(in_range, after, before) : after);
-    }
-  };
-  k.nest.repeat(product(starts), [&](const IndexExpr& start) {
-    k.nest.repeat(product(window) / run, [&](const IndexExpr& outer) {
-      k.nest.for_each_vector(run, k.plan.processor.width(1),
-                             [&](const IndexExpr& i) { update(start, outer * run + i); });
-    });
-  });
-}
 
 void emit_sort(const KernelContext& k, const Stage& stage) {
   auto op = cast<stablehlo::SortOp>(stage.roots[0]);

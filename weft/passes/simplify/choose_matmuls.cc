@@ -1,0 +1,99 @@
+// Decides what computes each matmul: a library, the large kernel and in which way, or a stage among
+// others. Assumes `lower-dots` has run.
+
+#include "weft/ir/expr.h"
+#include "weft/passes/analysis/attention.h"
+#include "weft/passes/analysis/layouts.h"
+#include "weft/passes/analysis/matmul_operands.h"
+#include "weft/passes/pipeline.h"
+#include "weft/runtime/base/optimizations.h"
+
+namespace weft {
+namespace {
+
+using mlir::Value;
+using stablehlo::DotGeneralOp;
+
+bool goes_to_library(DotGeneralOp op, const Options& options, const Target& target) {
+  if (!target.matmuls.use_library) return options.onednn && ir::dtype_of(op) == f32;
+  // One block takes as long for this many multiply-adds as a launch does. A batch of small
+  // matrices, as in attention, is better off in the kernel of what surrounds it.
+  constexpr int64_t kMinWork = 1 << 18, kMinFusedBatch = 4;
+  const MatmulLayout layout(op);
+  const bool is_worth_a_launch =
+      layout.m * layout.n >= kMinWork / std::max<int64_t>(layout.k * layout.batch, 1);
+  return is_float(ir::dtype_of(op)) &&
+         (layout.is_large ||
+          (is_worth_a_launch && (layout.batch < kMinFusedBatch || ir::dtype_of(op) == f64)));
+}
+
+// Processors multiply unsigned bytes by signed ones. If both sides are of one kind, the right one
+// moves by 128, and the sums of the left one's rows make up for it.
+void make_bytes_differ(DotGeneralOp op) {
+  const std::optional<Interval> left = narrow_range(op.getLhs()), right = narrow_range(op.getRhs());
+  if (!left || !right || left->min != right->min || left->max != right->max ||
+      left->max - left->min != UINT8_MAX)
+    return;
+  ir::Builder b(op);
+  const int64_t shift = left->min < 0 ? 128 : -128, rank = ir::rank_of(op);
+  op->setOperand(1, ir::Expr(b, op.getRhs()) + shift);
+  const ir::Expr rows(
+      b, b.sum(op.getLhs(), op.getDotDimensionNumbers().getLhsContractingDimensions()));
+  const Value excess = b.broadcast_in_dim(rows * shift, shape_of(op), ir::dim_range(0, rank - 1));
+  b.setInsertionPointAfter(op);
+  const Value sums = b.sub(op, excess);
+  op.getResult().replaceAllUsesExcept(sums, sums.getDefiningOp());
+}
+
+void choose_large_kernel(DotGeneralOp op) {
+  // Below this, storing an operand's converted elements, or its patches, takes a microsecond.
+  constexpr int64_t kMinStoredElements = 1 << 13;
+  // Inner products pay for a sum across lanes with each result.
+  constexpr int64_t kFew = 8, kMinDepth = 64, kMinRun = 16;
+  const MatmulLayout layout(op);
+  const DType dtype = ir::dtype_of(op);
+  if (dtype != f32 && dtype != f64 && dtype != i32) return;
+  const int64_t depth_dim = ir::rank_of(op) - 2;
+  const bool is_sizeable = layout.k * std::max(layout.m, layout.n) >= kMinStoredElements;
+  const bool has_patches =
+      reads_patches(op.getLhs()) && element_count(op.getLhs()) >= kMinStoredElements;
+  const bool is_widening = is_widened(op.getLhs()) || is_widened(op.getRhs());
+  // Nothing would be gained by sharing a kernel with its neighbours.
+  const bool is_alone = is_sizeable && (layout.batch == 1 || layout.m <= kFew);
+  const bool is_large =
+      has_patches || layout.outgrows_small_kernel(size_of(dtype)) || (is_alone && is_widening);
+  if (!is_large && !is_alone) return;
+
+  const Run left = run_along(op.getLhs(), depth_dim + !layout.lhs_transposed),
+            right = run_along(op.getRhs(), depth_dim);
+  const bool has_few_rows =
+      layout.m <= kFew && !has_patches && right.stride == 1 && right.length == layout.k;
+  const bool has_few_columns =
+      layout.n <= kFew && left.stride == 1 && left.length >= (has_patches ? kMinRun : layout.k);
+  const bool takes_inner_products =
+      (has_few_rows && layout.k >= kMinDepth) || (has_few_columns && layout.k >= 2 * kMinDepth);
+  const bool is_plain_f32 = dtype == f32 && !has_patches && !is_widening;
+  if (!takes_inner_products && (!is_large || is_plain_f32)) return;
+  mlir::Builder b(op);
+  op->setAttr(kKernelAttribute,
+              b.getStringAttr(takes_inner_products ? kByInnerProducts : kByPanels));
+  if (has_patches) op->setAttr(kDepthRunAttribute, b.getI64IntegerAttr(left.length));
+  make_bytes_differ(op);
+}
+
+}  // namespace
+
+mlir::LogicalResult choose_matmuls(mlir::ModuleOp module, const Options& options,
+                                   const Target& target) {
+  module.walk([&](DotGeneralOp op) {
+    if (is_in_attention(op)) return;
+    if (goes_to_library(op, options, target)) {
+      op->setAttr(kLibraryAttribute, mlir::UnitAttr::get(op.getContext()));
+    } else if (!target.matmuls.use_library && is_enabled(options, "implicit-operands")) {
+      choose_large_kernel(op);
+    }
+  });
+  return mlir::success();
+}
+
+}  // namespace weft
