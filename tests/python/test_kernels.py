@@ -40,9 +40,9 @@ def with_gradients(function):
     return both
 
 
-def check(seed, function, *args, tolerance=1e-4):
+def check(seed, function, *args, tolerance=1e-4, **options):
     """Floats agree to `tolerance` of the largest. With 0, and for integers, every bit agrees."""
-    options = {"target": TARGETS[seed % 2], "guard_buffers": seed % 3 == 0}
+    options |= {"target": TARGETS[seed % 2], "guard_buffers": seed % 3 == 0}
     got = jax.jit(function, compiler_options=options)(*args)
     with jax.default_device(jax.devices("cpu")[0]):
         wanted = jax.jit(function)(*args)
@@ -83,6 +83,27 @@ def test_matmuls_of_every_type(seed):
         return jnp.einsum("{},{}->mn".format(*sides), a.astype(into), b.astype(into)) + bias
 
     check(seed, product, a, b, d.array(into, n))
+
+
+@pytest.mark.parametrize("formula", ["mk,kn", "km,nk"])
+@pytest.mark.parametrize(("dtype", "into"), [(jnp.bfloat16, "f"), ("b", "i")])
+def test_narrow_matmuls_in_the_library_that_reaches_amx(formula, dtype, into):
+    d, sizes = Draw(0), {"m": 131, "k": 301, "n": 270}
+    a, b = (d.array(dtype, *map(sizes.get, side)) for side in formula.split(","))
+    check(0, lambda a, b: jnp.einsum(f"{formula}->mn", a, b, preferred_element_type=into), a, b, onednn=True)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_rows_whose_count_is_a_prime(seed):
+    d = Draw(seed)
+    x = d.array("f", 40_009, d.size(2, 7))
+
+    def several_stages(x, i, j):
+        scanned = lax.associative_scan(jnp.maximum, x, axis=seed % 2)
+        return jax.nn.softmax(x), x.max(0), jnp.cumsum(x, 1), scanned, jnp.roll(x, 1, 0), i // j, i % j
+
+    integers = d.array(d.one("i", "I", "h", "B"), 2, 101)
+    check(seed, several_stages, x, integers[0], integers[1] >> d.size(1, 7) | 1)
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Print weft/passes/expand/expand_coefficients.h: the polynomials behind erf, erfc, erf_inv, lgamma and bessel_i1e.
+"""Print weft/passes/expand/expand_coefficients.h: the polynomials behind the special functions.
 
     tools/scripts/fit_expansions.py > weft/passes/expand/expand_coefficients.h && ./dev format
 
@@ -35,6 +35,10 @@ def erf_inv_tail(root: Any) -> Any:
     return erf_inv_factor(root * root)
 
 
+def asin_tail(square: Any) -> Any:
+    return (mp.asin(mp.sqrt(square)) / mp.sqrt(square) - 1) / square
+
+
 def lgamma_factor(t: Any) -> Any:
     return mp.loggamma(2 + t) / t if abs(t) > 1e-30 else 1 - mp.euler
 
@@ -66,6 +70,7 @@ GROUPS: list[tuple[str, list[tuple[str, Function, float, float, float]]]] = [
             ("ErfInvFarTailF64", erf_inv_tail, 3.5, 6.125, F64),
         ],
     ),
+    ("(asin(x) - x) / x^3, in x^2.", [("AsinF32", asin_tail, 0, 0.5, F32)]),
     ("lgamma(2 + t) / t.", [("Lgamma", lgamma_factor, -0.5, 0.5, F64)]),
     (
         "i1e(x) / x, and for the tail sqrt(x) i1e(x) in 8 / x.",

@@ -40,8 +40,9 @@ struct Target {
     // Large ones go to a library, which also adds a bias and a residual. Otherwise they are
     // generated, and any loop can be their epilogue.
     bool use_library = false;
-    bool convert_operands = false;  // As they load them, at no cost.
-    bool pack_operands = true;      // A small one reads its right operand faster in strips.
+    bool convert_operands = false;   // As they load them, at no cost.
+    bool narrow_in_library = false;  // Large ones of bf16 or i8 go to oneDNN, for its use of AMX.
+    bool pack_operands = true;       // A small one reads its right operand faster in strips.
   };
   Matmuls matmuls;
 };

@@ -8,6 +8,7 @@
 #include "weft/backends/cpu/running_total.h"
 #include "weft/backends/steps/generate.h"
 #include "weft/runtime/base/status.h"
+#include "weft/runtime/calls/onednn.h"
 
 namespace weft {
 namespace {
@@ -38,7 +39,14 @@ class CpuBackend final : public ProgramBackend {
                                    Dump& dump) const override {
     WEFT_ASSIGN_OR_RETURN(Processor processor, Processor::named(options.target));
     processor.has_explicit_vectors = options.vectorize == "explicit";
-    const PassRunner passes = dump.runner(options, target());
+    Target described = target();
+    // AMX is reached through oneDNN, where that is installed. A file for other machines does
+    // without.
+    described.matmuls.narrow_in_library =
+        options.fusion && processor.has("avx512bf16") &&
+        (options.onednn ||
+         (options.target.empty() && processor.has("amx-bf16") && load_matmul_library().ok()));
+    const PassRunner passes = dump.runner(options, described);
     WEFT_RETURN_IF_ERROR(passes.run(module, Phase::optimize));
     if (options.opt == "autotune" && !options.onednn) {
       WEFT_ASSIGN_OR_RETURN(const std::string timings, autotune_matmuls(module, *this, options));

@@ -12,15 +12,21 @@ using mlir::Value;
 constexpr int64_t kMaxLength = 4;
 constexpr int64_t kMinRow = 16;
 
+// Whether it has an op that now takes a run with one load, and would then have to gather.
+bool would_gather(Operation* op) {
+  bool found = isa<stablehlo::GatherOp, stablehlo::PadOp, stablehlo::ReduceOp>(op);
+  for_each_input(op, [&](Value input, Access) {
+    found = found || (is_inlined_in_fusion(input) && would_gather(input.getDefiningOp()));
+  });
+  return found;
+}
+
 }  // namespace
 
 std::optional<Interleaving> Interleaving::of(const Stage& stage) {
-  using namespace stablehlo;
-  // These would be gathered, where they now take a run with one load.
-  const bool gathers =
-      llvm::any_of(*stage.roots[0]->getBlock(), llvm::IsaPred<GatherOp, PadOp, ReduceOp>);
+  if (stage.kind != StageKind::loop) return std::nullopt;
   const int64_t length = contiguous_run(stage);
-  if (stage.kind != StageKind::loop || gathers || length < 2 || length > kMaxLength)
+  if (length < 2 || length > kMaxLength || llvm::any_of(stage.roots, would_gather))
     return std::nullopt;
   ir::Dims shape(shape_of(stage.roots[0]->getResult(0)));
   llvm::erase(shape, 1);

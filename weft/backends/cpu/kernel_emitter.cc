@@ -32,9 +32,9 @@ bool is_worth_unrolling(const KernelPlan& plan, int64_t count) {
 // element.
 void for_each_position(const KernelContext& k, const Stage& stage, int64_t width,
                        LoopNest::PlainBody body) {
-  const int64_t count = k.plan.positions(stage) / k.plan.tiles,
-                run = std::gcd(count, k.plan.run(stage));
-  const IndexExpr first = k.tile * count;
+  const auto [first, count, step] = k.part_of(k.plan.positions(stage));
+  const int64_t run =
+      k.plan.run(stage) == k.plan.positions(stage) ? count : std::gcd(count, k.plan.run(stage));
   if (k.is_cut_short(stage.roots[0])) {
     const int64_t columns = k.plan.triangle->columns;
     return k.nest.repeat(count / columns, [&](const IndexExpr& row) {
@@ -80,10 +80,9 @@ void for_each_position(const KernelContext& k, const Stage& stage, int64_t width
 
 void emit_loop(const KernelContext& k, const Stage& stage) {
   if (k.plan.transposition) return k.plan.transposition->emit_block(k, stage, k.tile);
-  if (k.plan.interleaving) {
-    return for_each_position(k, stage, k.plan.processor.width(1), [&](const IndexExpr& runs) {
-      k.plan.interleaving->emit(k, stage, runs);
-    });
+  if (const Interleaving* interleaving = k.plan.interleaving(stage)) {
+    return for_each_position(k, stage, k.plan.processor.width(1),
+                             [&](const IndexExpr& runs) { interleaving->emit(k, stage, runs); });
   }
   // A reduction's steps wait for each other, so it needs several vectors in flight.
   const bool only_reduces = llvm::all_of(stage.roots, llvm::IsaPred<stablehlo::ReduceOp>);
@@ -146,14 +145,19 @@ class KernelEmitter {
       return for_each_tile(
           nest, [&](const IndexExpr& tile) { emit_guarded_tile(guarded, nest.value_of(tile)); });
     }
-    for_each_tile(nest, [&](const IndexExpr& tile) {
-      in_tile(nest, tile, [&](const KernelContext& k) {
-        for (const Stage& stage : plan_.stages) {
-          emit_stage(k, stage);
-          if (stage.kind == StageKind::large_matmul) break;  // The rest is its epilogue.
-        }
-      });
-    });
+    const auto emit_stages = [&](const KernelContext& k) {
+      for (const Stage& stage : plan_.stages) {
+        emit_stage(k, stage);
+        if (stage.kind == StageKind::large_matmul) break;  // The rest is its epilogue.
+      }
+    };
+    for_each_tile(nest, [&](const IndexExpr& tile) { in_tile(nest, tile, emit_stages); });
+    if (!plan_.ragged || plan_.ragged->rows % plan_.ragged->rows_each == 0) return;
+    nest.when(plan_.tasks > 1 ? b_.compare(arguments_.end, Relation::eq, plan_.tasks) : Value(),
+              [&] {
+                in_tile(nest, nest.variable(b_.index(plan_.tiles), {plan_.tiles, plan_.tiles}),
+                        emit_stages, /*is_rest=*/true);
+              });
   }
 
  private:
@@ -163,24 +167,27 @@ class KernelEmitter {
     const bool is_cut_at_load = !plan_.tasks_by_threads.empty();
     if (!is_cut_at_load && (plan_.tasks == 1 || plan_.tiles == 1))
       return nest.repeat(plan_.tiles, body);
-    const int64_t tiles_per_task = is_cut_at_load ? 1 : plan_.tiles / plan_.tasks;
-    nest.loop(b_.mul(arguments_.begin, tiles_per_task), b_.mul(arguments_.end, tiles_per_task),
-              {0, plan_.tiles - 1}, {}, [&](const IndexExpr& tile, mlir::ValueRange) {
+    const int64_t tiles_per_task = is_cut_at_load || plan_.ragged ? 1 : plan_.tiles / plan_.tasks;
+    const Value end = b_.mul(arguments_.end, tiles_per_task);
+    nest.loop(b_.mul(arguments_.begin, tiles_per_task),
+              plan_.ragged ? b_.min(end, plan_.tiles) : end, {0, plan_.tiles - 1}, {},
+              [&](const IndexExpr& tile, mlir::ValueRange) {
                 body(tile);
                 return Values();
               });
   }
 
-  void in_tile(LoopNest& nest, const IndexExpr& tile, TileBody body) const {
-    ElementEmitter elements(nest, emit_vector_math);
+  void in_tile(LoopNest& nest, const IndexExpr& tile, TileBody body, bool is_rest = false) const {
+    ElementEmitter elements(nest, emit_vector_math, /*has_fast_f64=*/true);
+    KernelContext k{{b_, nest, elements}, plan_, arguments_, tile};
+    k.is_rest = is_rest;
     for (auto [tensor, pointer] : llvm::zip(boundary_of(plan_.fusion), arguments_.buffers)) {
       elements.place(tensor, {pointer, 0, element_count(tensor)});
     }
     for (auto [tensor, pointer] : scratch_) {
-      const int64_t size = element_count(tensor) / plan_.tiles;
-      elements.place(tensor, {pointer, tile * size, size});
+      const KernelContext::Part part = k.part_of(element_count(tensor));
+      elements.place(tensor, {pointer, part.first, part.count});
     }
-    KernelContext k{{b_, nest, elements}, plan_, arguments_, tile};
     body(k);
   }
 

@@ -28,6 +28,22 @@ struct KernelContext : StageContext {
   // With a triangle: the columns that this tile's rows need, and the few more that are computed.
   mlir::Value needed_columns, live_columns;
 
+  bool is_rest = false;  // Of ragged tiles: this is the last.
+
+  // This tile's part of a tensor's elements, or of a stage's extent.
+  struct Part {
+    IndexExpr first;
+    int64_t count;
+    int64_t step;  // From one tile's first to the next one's.
+  };
+  Part part_of(int64_t extent) const {
+    if (!plan.ragged)
+      return {tile * (extent / plan.tiles), extent / plan.tiles, extent / plan.tiles};
+    const auto [rows, each] = *plan.ragged;
+    return {tile * (extent / rows * each), extent / rows * (is_rest ? rows % each : each),
+            extent / rows * each};
+  }
+
   bool is_cut_short(mlir::Operation* root) const {
     return plan.triangle && plan.triangle->cuts_short(root);
   }

@@ -50,6 +50,20 @@ bool are_tiles_long_enough(const KernelPlan& plan) {
   return longest >= kTileElements;
 }
 
+// Replaces tiles that are too short, by as many of a round length as fit and one for the rest.
+void choose_ragged_tiles(KernelPlan& plan, int64_t rows, const ScratchPlanner& scratch) {
+  constexpr int64_t kMinGain = 4;
+  const int64_t even_tiles = plan.tiles;
+  for (int64_t each = std::bit_ceil<uint64_t>(kMinGain * rows / even_tiles);
+       rows / each >= kMinTasks; each *= 2) {
+    if (scratch.lay_out(rows / each).bytes > kMaxScratchBytes) break;
+    plan.tiles = rows / each;
+    plan.ragged = {rows, each};
+    if (are_tiles_long_enough(plan)) break;
+  }
+  if (plan.ragged && plan.tasks > 1) plan.tasks = plan.tiles + 1;
+}
+
 void choose_tiles(KernelPlan& plan) {
   const bool is_parallel = plan.work >= kParallelWork;
   const Stage& first = plan.stages[0];
@@ -78,25 +92,41 @@ void choose_tiles(KernelPlan& plan) {
   }
   plan.tiles = best;
   plan.tasks = is_parallel ? tasks_for(best) : 1;
+  const bool is_one_loop = plan.stages.size() == 1 && plan.stages[0].kind != StageKind::matmul;
+  const bool accumulates =
+      llvm::any_of(plan.stages, [](const Stage& stage) { return stage.groups > 0; });
+  if (!is_one_loop && !accumulates && !are_tiles_long_enough(plan))
+    choose_ragged_tiles(plan, most, scratch);
   plan.scratch = scratch.lay_out(plan.tiles);
 }
 
 void plan_stages(KernelPlan& plan) {
-  const bool has_vectors = plan.processor.has_explicit_vectors,
-             is_one_loop = has_vectors && plan.stages.size() == 1;
-  if (is_one_loop && is_enabled(plan.options, "transposes"))
-    plan.transposition = Transposition::of(plan.stages[0], plan.processor);
-  if (plan.transposition) {
-    plan.tiles = plan.transposition->blocks();
-    plan.tasks = plan.work >= kParallelWork ? plan.tiles : 1;
-    return;
+  if (!plan.processor.has_explicit_vectors) return choose_tiles(plan);
+  for (const Stage& stage : plan.stages) {
+    const std::optional<Interleaving> way = Interleaving::of(stage);
+    if (way && is_enabled(plan.options, "interleave"))
+      plan.interleavings.emplace(stage.roots[0], *way);
   }
-  if (is_one_loop && is_enabled(plan.options, "interleave"))
-    plan.interleaving = Interleaving::of(plan.stages[0]);
+  if (plan.stages.size() == 1 && is_enabled(plan.options, "transposes")) {
+    const std::optional<Transposition> way = Transposition::of(plan.stages[0], plan.processor);
+    // If the result's runs are the only columns, interleaving has wider vectors.
+    const Interleaving* other = plan.interleaving(plan.stages[0]);
+    if (way && (!other || other->length != way->columns)) {
+      plan.transposition = way;
+      plan.tiles = way->blocks();
+      plan.tasks = plan.work >= kParallelWork ? plan.tiles : 1;
+      return;
+    }
+  }
   choose_tiles(plan);
-  if (has_vectors && !plan.interleaving && is_enabled(plan.options, "causal"))
+  if (!plan.ragged && is_enabled(plan.options, "causal"))
     plan.triangle = find_triangle(plan.fusion, plan.tiles, plan.processor.width(4));
   plan.is_causal = plan.triangle.has_value();
+  for (const Stage& stage : plan.stages) {
+    const bool cuts_a_run =
+        plan.positions(stage) % (plan.ragged ? plan.ragged->rows : plan.tiles) != 0;
+    if (cuts_a_run || plan.triangle) plan.interleavings.erase(stage.roots[0]);
+  }
 }
 
 }  // namespace
@@ -123,6 +153,19 @@ KernelPlan::KernelPlan(ir::FusionOp fusion, const Processor& processor, const Op
   } else {
     plan_stages(*this);
   }
+}
+
+const Interleaving* KernelPlan::interleaving(const Stage& stage) const {
+  const auto found = interleavings.find(stage.roots[0]);
+  return found == interleavings.end() ? nullptr : &found->second;
+}
+
+int64_t KernelPlan::positions(const Stage& stage) const {
+  return interleaving(stage) ? stage.extent / interleaving(stage)->length : stage.extent;
+}
+
+int64_t KernelPlan::run(const Stage& stage) const {
+  return interleaving(stage) ? interleaving(stage)->row : contiguous_run(stage);
 }
 
 int64_t vectors_in_flight(const Stage& stage) {

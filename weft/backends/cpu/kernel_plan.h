@@ -21,12 +21,10 @@ struct KernelPlan {
   KernelPlan(ir::FusionOp fusion, const Processor& processor, const Options& options);
 
   // What a loop's lanes take one each of, and how many of those make its innermost loop.
-  int64_t positions(const Stage& stage) const {
-    return interleaving ? stage.extent / interleaving->length : stage.extent;
-  }
-  int64_t run(const Stage& stage) const {
-    return interleaving ? interleaving->row : contiguous_run(stage);
-  }
+  int64_t positions(const Stage& stage) const;
+  int64_t run(const Stage& stage) const;
+  // Null if the stage is not interleaved.
+  const Interleaving* interleaving(const Stage& stage) const;
 
   ir::FusionOp fusion;
   const Processor& processor;
@@ -34,6 +32,11 @@ struct KernelPlan {
   std::vector<Stage> stages;
   int64_t work = 0;
   int64_t tiles = 1;
+  // If the rows that tiles are made of have no good divisor, a last and shorter tile follows those.
+  struct Ragged {
+    int64_t rows, rows_each;
+  };
+  std::optional<Ragged> ragged;
   // Each task is a run of tiles. With one tile and several tasks, each is a part of the only loop.
   int64_t tasks = 1;
   // Of a large matmul or a scatter that threads share. Each of its tasks is one of `tiles`.
@@ -42,9 +45,9 @@ struct KernelPlan {
   // If a tile of the kernel is a part of a masked matrix, and the stages can stop at its diagonal.
   std::optional<Triangle> triangle;
   bool is_causal = false;  // By that, or as attention.
-  // Two ways of a kernel that is one loop. With the first, a tile is one of its blocks.
+  // Of a kernel that is one loop. A tile is then one of its blocks.
   std::optional<Transposition> transposition;
-  std::optional<Interleaving> interleaving;
+  std::map<mlir::Operation*, Interleaving> interleavings;  // By a stage's first root.
 };
 
 // A long chain of arithmetic waits for its own results, unless two are interleaved. More than two

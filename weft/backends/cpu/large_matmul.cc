@@ -58,7 +58,11 @@ class BlockEmitter {
     const Matrix result{k_.elements.pointer_to(op_, block_.matrix * (layout_.m * layout_.n)),
                         layout_.n, 1};
     arguments.append({at(result, top, left), b_.index(layout_.n)});
-    b_.call(kMatmulImport, arguments);
+    const int64_t bytes = left_.element_bytes();
+    b_.call(bytes == 1   ? kMatmulI8Import
+            : bytes == 2 ? kMatmulBf16Import
+                         : kMatmulImport,
+            arguments);
   }
 
   void generate() {
@@ -256,9 +260,10 @@ class BlockEmitter {
                       return next;
                     });
                   });
-    return s_.run % kChunk == 0
+    return s_.run % kChunk == 0 && s_.slab >= kChunk
                ? totals
-               : k_.nest.each(b_.mul(whole_chunks, kChunk), slab_.steps, totals, step);
+               : k_.nest.each(s_.slab < kChunk ? b_.index(0) : b_.mul(whole_chunks, kChunk),
+                              slab_.steps, totals, step);
   }
 
   // The same for patches, a run at a time.

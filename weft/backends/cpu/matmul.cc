@@ -108,11 +108,11 @@ void emit_matmul(const KernelContext& k, const Stage& stage) {
   const MatmulLayout layout(op);
   // This tile holds whole matrices, or some rows of one, or, if it accumulates, a part of the
   // depth.
-  const int64_t count = stage.extent / k.plan.tiles,
-                side = layout.accumulates() ? layout.k : layout.m;
-  const int64_t share = std::gcd(count, side);
+  const auto [start, count, step] = k.part_of(stage.extent);
+  const int64_t side = layout.accumulates() ? layout.k : layout.m;
+  const int64_t share = std::gcd(std::gcd(count, side), step);
   k.nest.repeat(count / share, [&](const IndexExpr& part) {
-    const IndexExpr first = k.tile * count + part * share;
+    const IndexExpr first = start + part * share;
     const IndexExpr batch = k.nest.space().floor_div(first, side);
     TileEmitter(k, op, batch, first - batch * side, share).emit();
   });

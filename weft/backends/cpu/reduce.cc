@@ -75,8 +75,7 @@ class RowReducer {
 
 void emit_row_reduce(const KernelContext& k, const Stage& stage) {
   auto op = cast<ReduceOp>(stage.roots[0]);
-  const int64_t count = stage.extent / k.plan.tiles;
-  const IndexExpr first = k.tile * count;
+  const auto [first, count, step] = k.part_of(stage.extent);
   if (!commutative_combiner(op)) {
     return k.nest.repeat(count, [&](const IndexExpr& i) { emit_position(k, stage, first + i); });
   }

@@ -121,7 +121,7 @@ class RunningTotal {
 
 bool is_running_total(mlir::Operation* op) {
   // Below these, the expansion's few kernels can join those around them.
-  constexpr int64_t kMinElements = 256, kMinLength = 4;
+  constexpr int64_t kMinElements = 256, kMinLength = 5;
   auto window = dyn_cast<ReduceWindowOp>(op);
   if (!window || element_count(window.getResult(0)) < kMinElements) return false;
   const std::optional<int64_t> dim = cumulative_dim(window);

@@ -1,6 +1,7 @@
 #include "weft/backends/cpu/transpose.h"
 
 #include "weft/backends/cpu/kernel_plan.h"
+#include "weft/passes/target.h"
 
 namespace weft {
 namespace {
@@ -134,13 +135,13 @@ void Transposition::emit_block(const StageContext& k, const Stage& stage,
   const ir::Dims other_dims = ir::other_dims(shape.size(), row_dims, column_dims);
   const int64_t down = divideCeil(rows, block_rows), across = divideCeil(columns, block_columns);
   const Index place = space.delinearize(block, ir::Dims{blocks() / (down * across), down, across});
-  const auto index_of = [&](const IndexExpr& row, const IndexExpr& column) {
+  const auto index_in = [&](const IndexExpr& other, const IndexExpr& row, const IndexExpr& column) {
     Index index(shape.size());
     const auto spread = [&](const ir::Dims& dims, const IndexExpr& position) {
       for (auto [d, i] : llvm::zip(dims, space.delinearize(position, ir::pick(shape, dims))))
         index[d] = i;
     };
-    spread(other_dims, place[0]);
+    spread(other_dims, other);
     spread(row_dims, row);
     spread(column_dims, column);
     return index;
@@ -159,6 +160,32 @@ void Transposition::emit_block(const StageContext& k, const Stage& stage,
     return b.advance(stacks[i], type_of(ops[i]), b.add(b.mul(row, block_columns), column));
   };
 
+  // The processor foresees neither a block's short runs nor the next block. So each square asks for
+  // its place in the result, and for the source of the same square in the next block.
+  const bool is_large = byte_size(ops[0]->getResult(0)) > kCoreCacheBytes;
+  const Index next = space.delinearize(space.clamp(block + 1, blocks()),
+                                       ir::Dims{blocks() / (down * across), down, across});
+  const auto prefetch_square = [&](TransposeOp op, Value y, Value x) {
+    const auto corner = [&](const Index& at, int64_t dim, int64_t length, int64_t size,
+                            Value offset) {
+      return k.nest.variable(b.add(b.min(k.nest.value_of(at[dim] * length), size - length), offset),
+                             {0, size - side});
+    };
+    const IndexExpr row = corner(place, 1, block_rows, rows, y),
+                    column = corner(place, 2, block_columns, columns, x);
+    const IndexExpr next_row = corner(next, 1, block_rows, rows, y),
+                    next_column = corner(next, 2, block_columns, columns, x);
+    const Value result = stage.roots.back()->getResult(0), source = strip_reshapes(op.getOperand());
+    for (int64_t i = 0; i < side; ++i) {
+      if (k.elements.is_placed(result))
+        b.prefetch(k.elements.pointer_to(
+            result, space.linearize(index_in(place[0], row + i, column), shape)));
+      if (!k.elements.is_placed(source)) continue;
+      const Index index = operand_index(space, op, index_in(next[0], next_row, next_column + i));
+      b.prefetch(k.elements.pointer_to(source, space.linearize(index, shape_of(op.getOperand()))));
+    }
+  };
+
   k.nest.each(0, divideCeil(block_columns, side), [&](Value j) {
     const Value x = b.min(b.mul(j, side), block_columns - side);
     const IndexExpr column = k.nest.variable(b.add(left, x), {0, columns - side});
@@ -166,9 +193,11 @@ void Transposition::emit_block(const StageContext& k, const Stage& stage,
       const Value y = b.min(b.mul(i, side), block_rows - side);
       const IndexExpr run = k.nest.variable(b.add(top, y), {0, rows - side}) + k.nest.lanes(side);
       for (size_t n = 0; n < ops.size(); ++n) {
+        if (is_large) prefetch_square(ops[n], y, x);
         Values square;
         for (int64_t c = 0; c < side; ++c)
-          square.push_back(b.splat(k.elements.compute(ops[n], index_of(run, column + c)), side));
+          square.push_back(
+              b.splat(k.elements.compute(ops[n], index_in(place[0], run, column + c)), side));
         for (auto [r, vector] : llvm::enumerate(transpose_square(b, square)))
           b.store(vector, slot(n, b.add(y, r), x));
       }
@@ -179,7 +208,7 @@ void Transposition::emit_block(const StageContext& k, const Stage& stage,
   const auto produce = [&](const IndexExpr& first_column, int64_t count) {
     k.nest.each(first_row, b.add(top, block_rows), [&](Value row) {
       const IndexExpr start =
-          space.linearize(index_of(k.nest.variable(row, {0, rows - 1}), 0), shape);
+          space.linearize(index_in(place[0], k.nest.variable(row, {0, rows - 1}), 0), shape);
       k.nest.for_each_vector(count, width, [&](const IndexExpr& j) {
         const IndexExpr position = start + first_column + j;
         const Value x = k.nest.value_of(k.nest.split_uniform(j).first + (block_columns - count));

@@ -311,9 +311,13 @@ Value CodeBuilder::convert(Value x, Type scalar, Sign sign) {
   const Value too_large = compare(x, Relation::ge, limit);
   const Value raised = select(compare(x, Relation::lt, lowest), lowest, x);
   const Value safe = select(compare(x, Relation::lt, limit), raised, 0.0);
-  const Value whole =
-      is_signed ? Value(create<arith::FPToSIOp>(to, safe)) : create<arith::FPToUIOp>(to, safe);
-  return select(too_large, llvm::maskTrailingOnes<uint64_t>(bits), whole);
+  return select(too_large, llvm::maskTrailingOnes<uint64_t>(bits), truncate(safe, scalar, sign));
+}
+
+Value CodeBuilder::truncate(Value x, Type scalar, Sign sign) {
+  const Type to = widened(scalar, width_of(x));
+  return sign == Sign::is_signed ? Value(create<arith::FPToSIOp>(to, x))
+                                 : create<arith::FPToUIOp>(to, x);
 }
 
 Value CodeBuilder::bitcast(Value x, Type scalar) {

@@ -119,6 +119,8 @@ class CodeBuilder {
 
   // Changes the number's type. Float to integer saturates, and takes NaN to zero.
   Value convert(Value x, Type scalar_type, Sign sign = Sign::is_signed);
+  // Float to integer, for a float that is known to fit.
+  Value truncate(Value x, Type scalar_type, Sign sign);
   Value bitcast(Value x, Type scalar_type);
 
   // The same bits, as a vector of more lanes or fewer.

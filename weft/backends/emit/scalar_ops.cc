@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "llvm/ADT/StringMap.h"
+#include "mlir/IR/Matchers.h"
 
 #include "weft/ir/ops.h"
 
@@ -22,6 +23,7 @@ int bits_of(DType dtype) { return 8 * size_of(dtype); }
 struct Site {
   CodeBuilder& b;
   MathLibrary library;
+  bool has_fast_f64;
   DType dtype;  // Of the last operand.
   Value x, y, z;
 
@@ -39,6 +41,15 @@ Value divide_integers(const Site& s, bool wants_remainder) {
     is_special = b.bit_or(by_zero, b.bit_and(is_lowest, b.compare(s.y, eq, -1)));
   }
   const Value divisor = b.select(is_special, 1, s.y);
+  // No processor divides vectors of integers, but the quotient of two f64 is exact enough.
+  if (s.has_fast_f64 && size_of(s.dtype) <= 4 && std::max(width_of(s.x), width_of(s.y)) > 1 &&
+      !mlir::matchPattern(s.y, mlir::m_Constant())) {
+    const auto wide = [&](Value v) { return b.convert(v, b.float_type(64), s.sign()); };
+    const Value quotient =
+        b.truncate(b.div(wide(s.x), wide(divisor)), scalar_type_of(s.x), s.sign());
+    return wants_remainder ? b.select(by_zero, s.x, b.sub(s.x, b.mul(quotient, divisor)))
+                           : b.select(by_zero, -1, quotient);
+  }
   return wants_remainder ? b.select(by_zero, s.x, b.rem(s.x, divisor, s.sign()))
                          : b.select(by_zero, -1, b.div(s.x, divisor, s.sign()));
 }
@@ -249,7 +260,7 @@ Value ScalarOps::apply(mlir::Operation* op, mlir::ValueRange operands) const {
                       total_order_key(b_, operands[1], from));
   }
   const Rule rule = rules().lookup(op->getName().stripDialect());
-  return narrow(rule({b_, math_, from, wide(0), wide(1), wide(2)}), to);
+  return narrow(rule({b_, math_, has_fast_f64_, from, wide(0), wide(1), wide(2)}), to);
 }
 
 }  // namespace weft

@@ -18,7 +18,8 @@ class ScalarOps {
  public:
   using Value = mlir::Value;
 
-  ScalarOps(CodeBuilder& builder, MathLibrary math) : b_(builder), math_(math) {}
+  ScalarOps(CodeBuilder& builder, MathLibrary math, bool has_fast_f64)
+      : b_(builder), math_(math), has_fast_f64_(has_fast_f64) {}
 
   static bool supports(mlir::Operation* op);
 
@@ -36,6 +37,7 @@ class ScalarOps {
 
   CodeBuilder& b_;
   MathLibrary math_;
+  bool has_fast_f64_;
 };
 
 }  // namespace weft

@@ -79,7 +79,15 @@ Access access_of(mlir::OpOperand& use) {
         const int64_t each = layout.accumulates() ? layout.k : has_rows ? layout.m : 1;
         return Access{.tiles = layout.batch * each, .costly = true};
       })
-      .Case([&](GatherOp) { return position == 0 ? Access{.costly = true} : Access{leading()}; })
+      .Case([&](GatherOp gather) {
+        if (position == 0) return Access{.costly = true};
+        const int64_t count = element_count(gather), run = element_count(operand) / count;
+        const bool is_pointwise =
+            product(gather.getSliceSizes()) == 1 &&
+            gather.getDimensionNumbers().getIndexVectorDim() >= ir::rank_of(operand) - 1;
+        return is_pointwise ? Access{.tiles = count, .identity = run == 1, .reads_runs_of = run}
+                            : Access{leading()};
+      })
       .Case<ReduceWindowOp, ScatterOp>([&](auto) { return Access{}; })
       .Case<CholeskyOp, ir::LuOp, ir::AttentionOp, ir::AttentionGradientOp>(
           [&](auto) { return Access{}; })
@@ -87,8 +95,12 @@ Access access_of(mlir::OpOperand& use) {
         return Access{.costly = position == 0 && shape_of(solve).back() > 1};
       })
       .Case([&](SortOp) { return Access{.costly = true}; })
-      .Case([&](ConcatenateOp) {
-        return Access{.tiles = leading(), .costly = wastes_work(op, operand)};
+      .Case([&](ConcatenateOp joined) {
+        const bool is_column =
+            joined.getDimension() == ir::rank_of(operand) - 1 && shape_of(operand).back() == 1;
+        return Access{.tiles = leading(),
+                      .costly = wastes_work(op, operand),
+                      .makes_runs_of = is_column ? shape_of(joined).back() : 0};
       })
       .Default([&](Operation*) {
         if (position > 0) return Access{};  // A start index, or a padding value.
@@ -106,19 +118,23 @@ int64_t repeated_extent(llvm::ArrayRef<int64_t> shape, llvm::function_ref<bool(i
   return extent;
 }
 
-// A slice or a pad of pixels is contiguous along a whole row of them, which matters if they have
-// few channels. Zero if that is not so.
+// A slice, a pad or a concatenation of pixels is contiguous along a whole row of them, which
+// matters if they have few channels. Zero if that is not so.
 int64_t run_across_edge(Operation* op, int64_t shared, IsInlined is_inlined) {
   constexpr int64_t kFew = 16;
-  if (!isa<PadOp, SliceOp>(op) || shared == 1 || shared >= kFew) return 0;
-  const llvm::ArrayRef<int64_t> shape = shape_of(op->getResult(0)),
-                                from = shape_of(op->getOperand(0));
+  if (!isa<ConcatenateOp, PadOp, SliceOp>(op) || shared == 1 || shared >= kFew) return 0;
+  const llvm::ArrayRef<int64_t> shape = shape_of(op->getResult(0));
   int64_t d = shape.size() - 1;
   for (int64_t extent = 1; extent < shared; --d) extent *= shape[d];
-  if (d < 0 || product(from.drop_front(d + 1)) != shared) return 0;
-  const bool has_gaps = isa<PadOp>(op) ? cast<PadOp>(op).getInteriorPadding()[d] > 0
-                                       : cast<SliceOp>(op).getStrides()[d] > 1;
-  return !has_gaps && contiguous_run(op->getOperand(0), is_inlined) % (from[d] * shared) == 0
+  if (d < 0 || shape[d] < kFew) return 0;
+  if (auto pad = dyn_cast<PadOp>(op); pad && pad.getInteriorPadding()[d] > 0) return 0;
+  if (auto slice = dyn_cast<SliceOp>(op); slice && slice.getStrides()[d] > 1) return 0;
+  const auto is_contiguous = [&](Value piece) {
+    const llvm::ArrayRef<int64_t> from = shape_of(piece);
+    return from[d] > 1 && product(from.drop_front(d + 1)) == shared &&
+           contiguous_run(piece, is_inlined) % (from[d] * shared) == 0;
+  };
+  return llvm::all_of(op->getOperands().drop_back(isa<PadOp>(op)), is_contiguous)
              ? shape[d] * shared
              : 0;
 }
@@ -126,7 +142,11 @@ int64_t run_across_edge(Operation* op, int64_t shared, IsInlined is_inlined) {
 }  // namespace
 
 Access Access::then(Access next) const {
-  return {std::gcd(tiles, next.tiles), identity && next.identity, costly || next.costly};
+  const bool cancels = reads_runs_of > 0 && reads_runs_of == next.makes_runs_of;
+  return {.tiles = std::gcd(tiles, next.tiles),
+          .identity = cancels || (identity && next.identity),
+          .costly = costly || next.costly,
+          .makes_runs_of = next.identity ? makes_runs_of : 0};
 }
 
 mlir::OperandRange destinations_of(Operation* op) {

@@ -17,6 +17,10 @@ struct Access {
   bool identity = false;  // Element i reads element i, and no other.
   bool costly = false;    // Computing the input on demand would repeat work, or defeat vectors.
 
+  // A gather reads a run of this many indices for each element. A concatenation of this many
+  // columns reads one element of each for such a run. Together they are the identity.
+  int64_t reads_runs_of = 0, makes_runs_of = 0;
+
   Access then(Access next) const;
 };
 

@@ -63,6 +63,16 @@ std::optional<Interval> narrow_range(Value operand) {
   return Interval{limit(ir::Combiner::kMax), limit(ir::Combiner::kMin)};
 }
 
+bool has_library_narrows(DotGeneralOp op) {
+  const auto is_of = [](Value operand, DType dtype) {
+    auto convert = dyn_cast_if_present<ConvertOp>(under_views(operand));
+    return convert && dtype_of(convert.getOperand()) == dtype && !reads_patches(operand);
+  };
+  const DType narrow = dtype_of(op) == f32 ? bf16 : i8;
+  return (dtype_of(op) == f32 || dtype_of(op) == i32) && is_of(op.getLhs(), narrow) &&
+         is_of(op.getRhs(), narrow);
+}
+
 bool reads_patches(Value operand) {
   Operation* op = operand.getDefiningOp();
   return op != nullptr && is_view(op) &&

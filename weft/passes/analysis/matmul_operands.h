@@ -23,6 +23,9 @@ bool holds_bf16(mlir::Value operand);
 // The values that it can hold, if it is of integers that were 16 bits wide or less.
 std::optional<Interval> narrow_range(mlir::Value operand);
 
+// Whether both operands are views of bf16, or both of i8, which oneDNN multiplies as they are.
+bool has_library_narrows(stablehlo::DotGeneralOp op);
+
 // Whether it is a view of overlapping windows, as a convolution's patches are.
 bool reads_patches(mlir::Value operand);
 

@@ -85,6 +85,12 @@ inline constexpr double kErfInvFarTailF64Terms[] = {
     4.6604717035238226};
 inline constexpr Fit kErfInvFarTailF64{4.8125, kErfInvFarTailF64Terms};
 
+// (asin(x) - x) / x^3, in x^2.
+inline constexpr double kAsinF32Terms[] = {0.10889241,   0.0966903923, 0.0724251253,
+                                           0.0682888814, 0.0677592311, 0.070339613,
+                                           0.0796773523, 0.104863011,  0.188790205};
+inline constexpr Fit kAsinF32{0.25, kAsinF32Terms};
+
 // lgamma(2 + t) / t.
 inline constexpr double kLgammaTerms[] = {
     2.7475390051909663e-07,  -5.8112777689212464e-07, 9.2428522251622768e-07,

@@ -226,7 +226,12 @@ class Convolver {
     };
     const Dims kept = ir::other_dims(rank_, feature);
     const Dims tap_dims = llvm::map_to_vector(spatial_, [&](int64_t dim) { return rank_ + dim; });
-    Dims order = join(kept, summed(tap_dims, feature));
+    // A single feature is a reduction, whose vectors should run along the input's rows.
+    const int64_t features = shape_of(kernel)[numbers_.getKernelOutputFeatureDimension()];
+    const bool sums_first =
+        features == 1 && n > 0 && spatial_.back() == rank_ - 1 && places.back() > taps.back();
+    const Dims order =
+        sums_first ? join(summed(tap_dims, feature), kept) : join(kept, summed(tap_dims, feature));
     patches = b_.reshape(b_.transpose(patches, join(order, {rank_ + batch, rank_ + feature})),
                          pick(windowed, order));
 
@@ -242,22 +247,23 @@ class Convolver {
                           at, group_dim);
 
     // [summed..., group, output feature]
-    const int64_t features = shape_of(kernel)[numbers_.getKernelOutputFeatureDimension()];
     kernel = b_.transpose(kernel,
                           join(summed(kernel_spatial_, numbers_.getKernelInputFeatureDimension()),
                                numbers_.getKernelOutputFeatureDimension()));
     kernel = b_.reshape(kernel, join(shape_of(kernel).drop_back(), {groups_, features / groups_}));
 
     // [group, kept..., output feature]
+    const int64_t first_summed = sums_first ? first : first + n + 1;
     const Value sums =
         b_.dot_general(patches, kernel, group_dim, n + 1,
-                       dim_range(first + n + 1, first + 2 * n + 2), dim_range(0, n + 1), sum_);
+                       dim_range(first_summed, first_summed + n + 1), dim_range(0, n + 1), sum_);
     ir::copy_precision(op_, sums);
     const auto place_of = [&](int64_t dim) -> int64_t {
       return llvm::find(kept, dim) - kept.begin();
     };
     return to_output(
-        b_.reshape(b_.move_dim(sums, 0, n + 1), join(DimsRef(shape).take_front(n + 1), features)),
+        b_.reshape(b_.move_dim(sums, 0, n + 1),
+                   join(DimsRef(shape).slice(sums_first ? n + 1 : 0, n + 1), features)),
         place_of(batch), llvm::map_to_vector(spatial_, place_of), n + 1);
   }
 

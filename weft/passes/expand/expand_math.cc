@@ -49,8 +49,23 @@ Expr is_nan(Expr x) { return ne(x, x); }
 // An odd function of x from its value at |x|. A zero keeps its sign.
 Expr odd(Expr x, Expr at_magnitude) { return sign(x) * at_magnitude; }
 
+// The arcsine of |x| if that is small, and otherwise half its arccosine.
+Expr near_arcsine(Expr x, Expr is_small) {
+  const Expr square = select(is_small, x * x, 0.5 - 0.5 * abs(x)),
+             sine = select(is_small, abs(x), sqrt(square));
+  return sine + sine * (square * polynomial(fits::kAsinF32, square));
+}
+
 Expr acos_of(Expr x) { return atan2(sqrt((1 - x) * (1 + x)), x); }
-Expr asin_of(Expr x) { return atan2(x, sqrt((1 - x) * (1 + x))); }
+
+Expr asin_of(Expr x) {
+  if (x.dtype() == f64) return atan2(x, sqrt((1 - x) * (1 + x)));
+  // Up to here, the subtraction would cancel a bit.
+  const Expr is_small = abs(x) < 0.7, angle = near_arcsine(x, is_small);
+  constexpr float kHalfPi = pi / 2;
+  return odd(x, select(is_small, angle, kHalfPi - (2 * angle + (kHalfPi - pi / 2))));
+}
+
 Expr atan_of(Expr x) { return atan2(x, 1); }
 Expr tan_of(Expr x) { return x.apply<stablehlo::TanOp>(); }
 Expr square_of(Expr x) { return x * x; }

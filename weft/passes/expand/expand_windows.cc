@@ -59,11 +59,13 @@ class Pooling {
   // blocks' totals. The ones that run backwards mirror every step.
   Values accumulate(ValueRange inputs, int64_t dim, bool backwards) {
     constexpr int64_t kBlock = 16;  // What a block costs each element, against more kernels.
+    constexpr int64_t kWrittenOut = 4;
     const Dims shape(shape_of(inputs[0]));
     const int64_t rank = shape.size(), length = shape[dim];
     const auto at_dim = [&](int64_t value, int64_t otherwise = 0) {
       return replaced(Dims(rank, otherwise), dim, value);
     };
+    if (length > 1 && length <= kWrittenOut) return write_out(inputs, dim, backwards);
     if (length <= kBlock) {
       Window window{.sizes = at_dim(length, 1)};
       (backwards ? window.high : window.low) = at_dim(length - 1);
@@ -90,6 +92,22 @@ class Pooling {
   }
 
  private:
+  Values write_out(ValueRange inputs, int64_t dim, bool backwards) {
+    const int64_t length = shape_of(inputs[0])[dim];
+    const Dims shape = replaced(shape_of(inputs[0]), dim, 1);
+    Values totals = transform(inits_, [&](Value init) { return b_.broadcast(init, shape); });
+    std::vector<Values> pieces(inputs.size(), Values(length));
+    for (int64_t step = 0; step < length; ++step) {
+      const int64_t i = backwards ? length - 1 - step : step;
+      const Values next =
+          transform(inputs, [&](Value x) { return b_.slice_in_dim(x, dim, i, i + 1); });
+      totals.insert(backwards ? totals.begin() : totals.end(), next.begin(), next.end());
+      totals = map_region(b_, body_, totals, shape);
+      for (auto [of_input, total] : llvm::zip(pieces, totals)) of_input[i] = total;
+    }
+    return llvm::map_to_vector(pieces, [&](const Values& all) { return b_.concatenate(all, dim); });
+  }
+
   Values pad(ValueRange inputs, DimsRef low, DimsRef high) {
     Values padded;
     for (auto [x, init] : llvm::zip(inputs, inits_)) padded.push_back(b_.pad(x, init, low, high));

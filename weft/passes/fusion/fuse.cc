@@ -61,6 +61,25 @@ void pack_right_operand(DotGeneralOp op) {
   op->setOperand(1, b.reshape(b.transpose(packed, order), shape_of(op.getRhs())));
 }
 
+// Gives oneDNN's narrow matmul conversions of its own, after all the views.
+void widen_last(DotGeneralOp op) {
+  ir::Builder b(op);
+  for (mlir::OpOperand& use : op->getOpOperands()) {
+    llvm::SmallVector<Operation*> views;
+    Value x = use.get();
+    for (; is_view(x.getDefiningOp()); x = x.getDefiningOp()->getOperand(0))
+      views.push_back(x.getDefiningOp());
+    x = x.getDefiningOp()->getOperand(0);
+    for (Operation* view : llvm::reverse(views)) {
+      Operation* copy = b.clone(*view);
+      copy->setOperand(0, x);
+      copy->getResult(0).setType(ir::type_of(x).clone(shape_of(view->getResult(0))));
+      x = copy->getResult(0);
+    }
+    use.set(b.convert(x, ir::dtype_of(op)));
+  }
+}
+
 // Inner products read both operands along the depth. One that does not lie so is the small one.
 void lay_along_depth(DotGeneralOp op) {
   for (mlir::OpOperand& use : op->getOpOperands()) {
@@ -126,6 +145,9 @@ void prepare(Block& block, const Target& target) {
       write_pieces_in_turn(concatenate);
     } else if (auto dot = dyn_cast<DotGeneralOp>(op)) {
       if (MatmulLayout(dot).takes_inner_products) lay_along_depth(dot);
+      if (!target.matmuls.use_library && dot->hasAttr(kLibraryAttribute) &&
+          target.matmuls.narrow_in_library && has_library_narrows(dot))
+        widen_last(dot);
       if (target.matmuls.pack_operands) pack_right_operand(dot);
       if (target.matmuls.use_library && dot->hasAttr(kLibraryAttribute)) prepare_for_library(dot);
     } else if (isa<OptimizationBarrierOp>(op)) {  // It has kept its values apart through CSE.

@@ -29,6 +29,9 @@ bool computes_on_the_way(DotGeneralOp dot, int position, Operation* op, Target::
   // With more rows than these, it would read the right operand several times.
   constexpr int64_t kMaxRows = 256;
   if (matmuls.convert_operands) return isa<ReducePrecisionOp>(op) || is_widening(op);
+  if (dot->hasAttr(kLibraryAttribute))
+    return matmuls.narrow_in_library && has_library_narrows(dot) &&
+           op == dot->getOperand(position).getDefiningOp();
   if (!dot->hasAttr(kKernelAttribute) || !is_widened(op->getResult(0))) return false;
   return is_widening(op) || (is_scaling(op) && position == 1 &&
                              (MatmulLayout(dot).m <= kMaxRows || narrow_range(op->getResult(0))));

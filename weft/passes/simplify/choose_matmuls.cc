@@ -15,7 +15,14 @@ using mlir::Value;
 using stablehlo::DotGeneralOp;
 
 bool goes_to_library(DotGeneralOp op, const Options& options, const Target& target) {
-  if (!target.matmuls.use_library) return options.onednn && ir::dtype_of(op) == f32;
+  if (!target.matmuls.use_library) {
+    // With fewer rows, the time goes in reading the right operand.
+    constexpr int64_t kMinRows = 32;
+    const MatmulLayout layout(op);
+    return (options.onednn && ir::dtype_of(op) == f32) ||
+           (target.matmuls.narrow_in_library && is_enabled(options, "fold-views") &&
+            has_library_narrows(op) && layout.m >= kMinRows && layout.outgrows_small_kernel(4));
+  }
   // One block takes as long for this many multiply-adds as a launch does. A batch of small
   // matrices, as in attention, is better off in the kernel of what surrounds it.
   constexpr int64_t kMinWork = 1 << 18, kMinFusedBatch = 4;
@@ -48,8 +55,8 @@ void make_bytes_differ(DotGeneralOp op) {
 void choose_large_kernel(DotGeneralOp op) {
   // Below this, storing an operand's converted elements, or its patches, takes a microsecond.
   constexpr int64_t kMinStoredElements = 1 << 13;
-  // Inner products pay for a sum across lanes with each result.
-  constexpr int64_t kFew = 8, kMinDepth = 64, kMinRun = 16;
+  // Inner products pay for a sum across lanes with each result, which takes a few steps' time.
+  constexpr int64_t kFew = 8, kMinDepth = 64, kLanes = 16, kSumSteps = 3;
   const MatmulLayout layout(op);
   const DType dtype = ir::dtype_of(op);
   if (dtype != f32 && dtype != f64 && dtype != i32) return;
@@ -68,10 +75,11 @@ void choose_large_kernel(DotGeneralOp op) {
             right = run_along(op.getRhs(), depth_dim);
   const bool has_few_rows =
       layout.m <= kFew && !has_patches && right.stride == 1 && right.length == layout.k;
-  const bool has_few_columns =
-      layout.n <= kFew && left.stride == 1 && left.length >= (has_patches ? kMinRun : layout.k);
-  const bool takes_inner_products =
-      (has_few_rows && layout.k >= kMinDepth) || (has_few_columns && layout.k >= 2 * kMinDepth);
+  const int64_t steps = layout.k / left.length * llvm::divideCeil(left.length, kLanes) + kSumSteps;
+  const bool has_few_columns = layout.n <= kFew && left.stride == 1 &&
+                               (has_patches || left.length == layout.k) &&
+                               layout.n * steps < layout.k;
+  const bool takes_inner_products = (has_few_rows && layout.k >= kMinDepth) || has_few_columns;
   const bool is_plain_f32 = dtype == f32 && !has_patches && !is_widening;
   if (!takes_inner_products && (!is_large || is_plain_f32)) return;
   mlir::Builder b(op);

@@ -214,6 +214,43 @@ Value without_neutral(Operation* op, ir::Number neutral) {
   return is_exactly(op->getOperand(0), neutral) ? op->getOperand(1) : nullptr;
 }
 
+// JAX interleaves two tensors, as in an associative scan, by adding pads with gaps of zeros.
+Value interleave_pads(Builder& b, AddOp op) {
+  PadOp pads[] = {op.getLhs().getDefiningOp<PadOp>(), op.getRhs().getDefiningOp<PadOp>()};
+  if (!pads[0] || !pads[1]) return nullptr;
+  const DimsRef shape = shape_of(op);
+  const int64_t dim =
+      llvm::find(pads[0].getInteriorPadding(), 1) - pads[0].getInteriorPadding().begin();
+  if (dim == shape.size()) return nullptr;
+  const auto at_dim = [&](int64_t amount) {
+    Dims amounts(shape.size());
+    amounts[dim] = amount;
+    return amounts;
+  };
+  for (auto [i, pad] : llvm::enumerate(pads)) {
+    if (!is_exactly(pad.getPaddingValue(), 0.0) || pad.getInteriorPadding() != DimsRef(at_dim(1)) ||
+        pad.getEdgePaddingLow() != DimsRef(at_dim(i)) ||
+        pad.getEdgePaddingHigh() != DimsRef(at_dim((shape[dim] + 1 - i) % 2)) ||
+        is_empty(pad.getOperand())) {
+      return nullptr;
+    }
+  }
+  Dims pair_shape = ir::join(shape.take_front(dim), {shape[dim] / 2, 1}, shape.drop_front(dim + 1)),
+       even_shape(shape);
+  even_shape[dim] -= shape[dim] % 2;
+  const auto plus_zero = [&](Value x) { return b.add(x, b.zeros_like(x)); };  // As -0 had.
+  const auto column = [&](PadOp pad) {
+    return b.reshape(plus_zero(b.slice_in_dim(pad.getOperand(), dim, 0, shape[dim] / 2)),
+                     pair_shape);
+  };
+  const Value pairs =
+      b.reshape(b.concatenate({column(pads[0]), column(pads[1])}, dim + 1), even_shape);
+  if (shape[dim] % 2 == 0) return pairs;
+  return b.concatenate({pairs, plus_zero(b.slice_in_dim(pads[0].getOperand(), dim, shape[dim] / 2,
+                                                        shape[dim] / 2 + 1))},
+                       dim);
+}
+
 // y + scatter_add(0, ...) is scatter_add(y, ...), and likewise for an update of zeros. The gradient
 // of a tied embedding has this form, as has that of a loop which reads rows of its carry, and then
 // touches only those rows. Like any sum, it may be regrouped.
@@ -240,7 +277,8 @@ Value simplify(Builder& b, AddOp op) {
                        scatter.getScatterDimensionNumbers(), ir::Combiner::kAdd);
     }
   }
-  return without_neutral(op, -0.0);
+  const Value interleaved = interleave_pads(b, op);
+  return interleaved ? interleaved : without_neutral(op, -0.0);
 }
 
 // f(broadcast(x)) is broadcast(f(x)): nothing is computed along a dimension that it does not depend

@@ -40,6 +40,7 @@ constexpr Feature kFeatures[] = {
     {"avx512vnni", x86_cpu_AVX512_VNNI},
     {"avxvnni", x86_cpu_AVX_VNNI},
     {"avx512bf16", x86_cpu_AVX512_BF16},
+    {"amx-bf16", x86_cpu_AMX_BF16},
     {"avx512fp16", x86_cpu_AVX512_FP16},
 };
 

@@ -39,7 +39,9 @@ class CpuExecutable final : public LoadedProgram, public HostCallable {
   absl::Status link(const Options& options) {
     WEFT_RETURN_IF_ERROR(require_features(program_.target, program_.features));
     WEFT_ASSIGN_OR_RETURN(code_, ObjectCode::load(program_.objects, runtime_imports()));
-    if (code_.imports(kMatmulImport)) WEFT_RETURN_IF_ERROR(load_matmul_library());
+    for (const char* import : {kMatmulImport, kMatmulBf16Import, kMatmulI8Import}) {
+      if (code_.imports(import)) WEFT_RETURN_IF_ERROR(load_matmul_library());
+    }
     WEFT_ASSIGN_OR_RETURN(
         thunks_, create_thunks(program_, code_, {.threads = pool_.size(), .as_graph = as_graph_}));
     profiler::start_if_asked(options);

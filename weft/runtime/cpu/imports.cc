@@ -37,10 +37,12 @@ const SymbolTable& runtime_imports() {
   static const auto& imports = *new SymbolTable{
       {kExecuteStepImport, address(execute_step)},
       {kMatmulImport, address(library_matmul)},
+      {kMatmulBf16Import, address(library_matmul_bf16)},
+      {kMatmulI8Import, address(library_matmul_i8)},
       {"memcpy", address(std::memcpy)},
       {"memmove", address(std::memmove)},
       {"memset", address(std::memset)},
-      // Math that has no vector polynomial.
+      // For arguments that the vector polynomials leave out, and for code that has been stored.
       WEFT_UNARY(cbrt),
       WEFT_UNARY(cos),
       WEFT_UNARY(erf),
