@@ -9,8 +9,22 @@ PLATFORM = "weft"
 # The releases whose private names are known. Both ends are tested.
 OLDEST_JAX = (0, 10, 2)
 NEWEST_JAX = (0, 12)
-LINEAR_ALGEBRA = """cholesky eig eigh geqp3 geqrf hessenberg householder_product lu ormqr schur svd
-triangular_solve tridiagonal tridiagonal_solve""".split()
+LINEAR_ALGEBRA = [
+    "cholesky",
+    "eig",
+    "eigh",
+    "geqp3",
+    "geqrf",
+    "hessenberg",
+    "householder_product",
+    "lu",
+    "ormqr",
+    "schur",
+    "svd",
+    "triangular_solve",
+    "tridiagonal",
+    "tridiagonal_solve",
+]
 
 
 def initialize() -> None:

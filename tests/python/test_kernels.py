@@ -90,7 +90,13 @@ def test_matmuls_of_every_type(seed):
 def test_narrow_matmuls_in_the_library_that_reaches_amx(formula, dtype, into):
     d, sizes = Draw(0), {"m": 131, "k": 301, "n": 270}
     a, b = (d.array(dtype, *map(sizes.get, side)) for side in formula.split(","))
-    check(0, lambda a, b: jnp.einsum(f"{formula}->mn", a, b, preferred_element_type=into), a, b, onednn=True)
+    check(
+        0,
+        lambda a, b: jnp.einsum(f"{formula}->mn", a, b, preferred_element_type=into),
+        a,
+        b,
+        onednn=True,
+    )
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -100,7 +106,15 @@ def test_rows_whose_count_is_a_prime(seed):
 
     def several_stages(x, i, j):
         scanned = lax.associative_scan(jnp.maximum, x, axis=seed % 2)
-        return jax.nn.softmax(x), x.max(0), jnp.cumsum(x, 1), scanned, jnp.roll(x, 1, 0), i // j, i % j
+        return (
+            jax.nn.softmax(x),
+            x.max(0),
+            jnp.cumsum(x, 1),
+            scanned,
+            jnp.roll(x, 1, 0),
+            i // j,
+            i % j,
+        )
 
     integers = d.array(d.one("i", "I", "h", "B"), 2, 101)
     check(seed, several_stages, x, integers[0], integers[1] >> d.size(1, 7) | 1)
@@ -133,10 +147,12 @@ def test_convolutions_and_their_gradients(seed):
     space = "DHW"[-rank:]
     last = d.one(True, False)
     numbers = (f"N{space}C", f"{space}IO") if last else (f"NC{space}", f"OI{space}")
-    each = lambda *choices: tuple(d.one(*choices) for _ in range(rank))  # noqa: E731
+    each = lambda *choices: tuple(d.one(*choices) for _ in range(rank))
     pixels, taps = tuple(d.size(9, 10 + 300 // rank**3) for _ in range(rank)), each(1, 2, 3, 3, 4)
     x = d.array("f", *((2, *pixels, groups * depth) if last else (2, groups * depth, *pixels)))
-    w = d.array("f", *((*taps, depth, groups * features) if last else (groups * features, depth, *taps)))
+    w = d.array(
+        "f", *((*taps, depth, groups * features) if last else (groups * features, depth, *taps))
+    )
     settings = {"window_strides": each(1), "padding": list(zip(each(0, 1, 2), each(-1, 0, 1, 3)))}
     settings[d.one("window_strides", "lhs_dilation", "rhs_dilation")] = each(1, 2, 2)
 
@@ -185,7 +201,9 @@ def temporary_bytes(function, *args):
 @pytest.mark.parametrize("scanned", [False, True])
 def test_the_memory_of_attention_grows_with_the_length(scanned):
     def layer(x, gain):
-        return x + jax.nn.dot_product_attention(x * gain, x[:, :, :1], x[:, :, 1:], is_causal=True), None
+        return x + jax.nn.dot_product_attention(
+            x * gain, x[:, :, :1], x[:, :, 1:], is_causal=True
+        ), None
 
     def model(x, gains):
         return lax.scan(layer, x, gains)[0] if scanned else layer(x, gains[0])[0]
@@ -198,7 +216,9 @@ def test_the_memory_of_attention_grows_with_the_length(scanned):
 
 def test_a_scan_does_not_stack_a_weight_that_never_changes():
     def model(w, xs):
-        return lax.scan(lambda h, x: (jnp.tanh(h @ jnp.concatenate([w, w]).T[:, :128] + x), None), xs[0], xs)[0]
+        return lax.scan(
+            lambda h, x: (jnp.tanh(h @ jnp.concatenate([w, w]).T[:, :128] + x), None), xs[0], xs
+        )[0]
 
     d = Draw(0)
     w, xs = d.array("f", 128, 128) / 11, d.array("f", 50, 2, 128)
@@ -221,17 +241,29 @@ def test_the_gradient_of_a_scan_over_rows_of_its_carry():
 @pytest.mark.parametrize("seed", range(18))
 def test_sorts_are_stable_and_keep_every_bit(seed):
     d = Draw(seed)
-    shape = [(d.size(20, 300), d.size(2, 32)), (d.size(2, 9), d.size(33, 3000)), (1, 40_000)][seed % 3]
+    shape = [(d.size(20, 300), d.size(2, 32)), (d.size(2, 9), d.size(33, 3000)), (1, 40_000)][
+        seed % 3
+    ]
     dtype = d.one("f", "f", "d", "i", "l", "B", jnp.bfloat16)
     x = d.array(dtype, *shape)
     if seed % 2:  # Many are equal.
-        odd = [0.0, -0.0, np.nan, -np.nan, np.inf, 1] if jnp.issubdtype(dtype, jnp.floating) else [0, 1]
+        odd = (
+            [0.0, -0.0, np.nan, -np.nan, np.inf, 1]
+            if jnp.issubdtype(dtype, jnp.floating)
+            else [0, 1]
+        )
         x = np.where(d.array("f", *shape) > 0, x, d.rng.choice(np.array(odd, dtype), shape))
     k = d.size(1, shape[1] // 2)
 
     def sorts(x, ranks):
         by_two_keys = jnp.lexsort((x, ranks)), jnp.argsort(x, descending=True)
-        return jnp.sort(x), jnp.argsort(x.T, 0), by_two_keys, jnp.argsort(-x)[:, :k], lax.top_k(ranks, k)
+        return (
+            jnp.sort(x),
+            jnp.argsort(x.T, 0),
+            by_two_keys,
+            jnp.argsort(-x)[:, :k],
+            lax.top_k(ranks, k),
+        )
 
     check(seed, sorts, x, d.array("i", *shape) % 50, tolerance=0)
 
@@ -246,7 +278,11 @@ def test_transposes_and_interleaving(seed):
 
     def rearrange(x, y, z):
         moved = x.transpose(order)
-        return moved, z.transpose(order) - moved[..., :1] + z.reshape(moved.shape), jnp.stack([y, -y, y + y][: 2 + seed % 2], -1)
+        return (
+            moved,
+            z.transpose(order) - moved[..., :1] + z.reshape(moved.shape),
+            jnp.stack([y, -y, y + y][: 2 + seed % 2], -1),
+        )
 
     check(seed, rearrange, x, d.array(x.dtype, *shape), d.array(x.dtype, *shape), tolerance=0)
 
@@ -311,10 +347,18 @@ def test_special_arguments_of_powers_and_angles(dtype):
     limits = np.finfo(dtype)
     sizes = [0, limits.tiny * 2**60, 0.5, 1, 2, 2.5, 3, 2.0**60, limits.max, np.inf, np.nan]
     x, y = (np.array(a, dtype).ravel() for a in np.meshgrid(*[[*sizes, *np.negative(sizes)]] * 2))
-    got = jax.jit(lambda x, y: (lax.pow(x, y), lax.atan2(x, y), lax.rem(x, y), lax.cbrt(x), lax.tan(x)))(x, y)
+    got = jax.jit(
+        lambda x, y: (lax.pow(x, y), lax.atan2(x, y), lax.rem(x, y), lax.cbrt(x), lax.tan(x))
+    )(x, y)
     with np.errstate(all="ignore"):
         wide = x.astype("g"), y.astype("g")
-        wanted = np.power(*wide), np.arctan2(*wide), np.fmod(*wide), np.cbrt(wide[0]), np.tan(wide[0])
+        wanted = (
+            np.power(*wide),
+            np.arctan2(*wide),
+            np.fmod(*wide),
+            np.cbrt(wide[0]),
+            np.tan(wide[0]),
+        )
         for ours, exact in zip(got, wanted, strict=True):
             exact = exact.astype(dtype)
             np.testing.assert_allclose(ours, exact, rtol=limits.eps, atol=limits.tiny)

@@ -13,7 +13,7 @@ from agreement import RUNTIMES, assert_as_on_cpu, assert_close, on
 from jax import lax
 
 INEXACT = ["float32", "float64", "complex64", "complex128"]
-EIGHT_BITS = "e3m4 e4m3 e4m3fn e4m3fnuz e4m3b11fnuz e5m2 e5m2fnuz e8m0fnu".split()
+EIGHT_BITS = ["e3m4", "e4m3", "e4m3fn", "e4m3fnuz", "e4m3b11fnuz", "e5m2", "e5m2fnuz", "e8m0fnu"]
 TINY_FLOATS = [*(f"float8_{name}" for name in EIGHT_BITS), "float4_e2m1fn"]
 
 
@@ -46,7 +46,9 @@ def test_functions_keep_their_branch_cuts_and_range(runtime, dtype, tmp_path):
     (tmp_path / "f.mlir").write_text(program.lower(z).as_text())
     np.save(tmp_path / "z.npy", z)
     flags = ["--inputs=z.npy", "--output=y.npy", f"--runtime={runtime}"]
-    subprocess.run([sys.executable, "-m", "weft", "run", "f.mlir", *flags], cwd=tmp_path, check=True)
+    subprocess.run(
+        [sys.executable, "-m", "weft", "run", "f.mlir", *flags], cwd=tmp_path, check=True
+    )
     for name, got in zip(names.split(), np.load(tmp_path / "y.npy")):
         with np.errstate(all="ignore"):
             wanted = getattr(np, name)(z.astype(np.clongdouble)).astype(got.dtype)
@@ -64,7 +66,9 @@ def test_complex_tensors_move_and_combine(runtime):
         return z @ z.T, z[:, order], z.at[1, order].mul(2j), z.cumsum(0), z.max(1), carried, image
 
     z = sample("complex64", 5, 19)
-    assert_close(on(runtime, program)(z), jax.jit(program)(jax.device_put(z, jax.devices("cpu")[0])))
+    assert_close(
+        on(runtime, program)(z), jax.jit(program)(jax.device_put(z, jax.devices("cpu")[0]))
+    )
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -143,7 +147,9 @@ def test_tiny_floats_convert_as_ml_dtypes_does(runtime, name):
     np.testing.assert_allclose(got, wide, rtol=0, atol=1e-38)  # A denormal may be flushed.
     steps = np.unique(wide[np.isfinite(wide) & (np.abs(wide) > 1e-37) & (np.abs(wide) < 1e37)])
     ties = (steps[1:] + steps[:-1]) / 2
-    given = np.concatenate([steps, ties, ties * 1.001, ties * 0.999, steps * 4, [np.inf]], dtype="f")
+    given = np.concatenate(
+        [steps, ties, ties * 1.001, ties * 0.999, steps * 4, [np.inf]], dtype="f"
+    )
     got = np.asarray(on(runtime, lambda x: x.astype(dtype))(given))
     np.testing.assert_array_equal(got.astype("f"), given.astype(dtype).astype("f"))
 
@@ -177,5 +183,7 @@ def test_a_loop_within_a_scatter(runtime):
     def halve(x):
         return lax.while_loop(lambda x: x > 5, lambda x: x // 2, x)
 
-    got = on(runtime, lambda x, i: x.at[i].apply(halve))(np.array([100, 40, 9]), np.array([0, 2, 7]))
+    got = on(runtime, lambda x, i: x.at[i].apply(halve))(
+        np.array([100, 40, 9]), np.array([0, 2, 7])
+    )
     np.testing.assert_array_equal(got, [3, 40, 4])

@@ -91,7 +91,9 @@ def test_what_weft_lacks_is_named_with_its_line():
 
 
 def test_so_is_what_it_lacks_within_jaxs_own_functions():
-    with pytest.raises(jax.errors.JaxRuntimeError, match=r"i2 in stablehlo.convert at \S*test_programs.py"):
+    with pytest.raises(
+        jax.errors.JaxRuntimeError, match=r"i2 in stablehlo.convert at \S*test_programs.py"
+    ):
         jax.jit(lambda x: (x + 1).astype(jnp.int2))(jnp.eye(3))
 
 

@@ -2,12 +2,15 @@
 
 peers.py export NAME FOLDER     write the program, its inputs and JAX's results
 peers.py PEER NAME SECONDS      time jax, torch or torch.compile
+peers.py iree FOLDER SECONDS    time IREE on an exported program
 peers.py list workloads|pitfalls
 """
 
+import contextlib
 import importlib
 import json
 import statistics
+import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -103,11 +106,48 @@ def time_torch(name: str, seconds: float, compiled: bool) -> dict[str, float]:
     return measure(WORKLOADS[name](torch.compile if compiled else lambda fn: fn), seconds)
 
 
+def time_iree(folder: Path, seconds: float) -> dict[str, float]:
+    """Gives nothing for a program that IREE does not compile within a minute."""
+    from iree import runtime
+    from safetensors.numpy import load_file
+
+    module, note = folder / "program.vmfb", folder / "iree.json"
+    if not note.exists():  # Later rounds take what the first compiled.
+        flags = [
+            "-O3",
+            "--iree-hal-target-device=local",
+            "--iree-hal-local-target-device-backends=llvm-cpu",
+        ]
+        flags += ["--iree-llvmcpu-target-cpu=host", "--iree-opt-data-tiling", "-o", str(module)]
+        compiler = Path(
+            importlib.import_module("iree.compiler.tools.binaries").find_tool("iree-compile")
+        )
+        start, report = time.perf_counter(), {}
+        with contextlib.suppress(subprocess.SubprocessError):
+            subprocess.run(
+                [compiler, folder / "program.mlir", *flags],
+                capture_output=True,
+                timeout=60,
+                check=True,
+            )
+            report = {"compile_ms": 1e3 * (time.perf_counter() - start)}
+        note.write_text(json.dumps(report))
+    if not (compiled := json.loads(note.read_text())):
+        return {}
+    config = runtime.Config("local-task")
+    program = runtime.load_vm_module(runtime.VmModule.mmap(config.vm_instance, str(module)), config)
+    inputs = load_file(folder / "inputs.safetensors")
+    args = [runtime.asdevicearray(config.device, inputs[f"arg{i}"]) for i in range(len(inputs))]
+    return measure(lambda: program.main(*args), seconds) | compiled
+
+
 def run(job: str, name: str, detail: str = "") -> dict[str, Any]:
     if job == "list":
         return {"names": list(importlib.import_module(name).WORKLOADS)}
     if job == "export":
         return export(name, Path(detail))
+    if job == "iree":
+        return time_iree(Path(name), float(detail))
     if job == "jax":
         return time_jax(name, float(detail))
     return time_torch(name, float(detail), compiled=job == "torch.compile")

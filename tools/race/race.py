@@ -1,4 +1,4 @@
-"""Check weft's results against JAX's, then time it beside JAX and PyTorch.
+"""Check weft's results against JAX's, then time it beside JAX, PyTorch and IREE.
 
   ./dev race                                    every workload
   ./dev race pitfalls --peers=jax               every pitfall
@@ -8,13 +8,15 @@
 weft runs the StableHLO text that JAX itself compiles. Each contestant runs in a process of its own,
 in turn, for several rounds. The speed-up is the median of the rounds' ratios to the best peer.
 "First call" is the time to the first result with no cache, compiling included; for JAX and weft it
-starts from the traced program. The exit status is 1 after a wrong result, or a speed-up under
+starts from the traced program. The floor is the least time that weft's kernels could take at the
+peak rates which its profiler measures. The exit status is 1 after a wrong result, or a speed-up under
 --at-least.
 """
 
 import argparse
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -29,7 +31,7 @@ from safetensors.numpy import load_file
 
 HERE = Path(__file__).resolve().parent
 BUILD = HERE.parent.parent / "build"
-PEERS = ("jax", "torch", "torch.compile")
+PEERS = ("jax", "torch", "torch.compile", "iree")
 GROUPS = ("workloads", "pitfalls")
 TIMEOUT_SECONDS = 900
 STATE_TOLERANCE = 0.005  # Of the update's size: tight enough to notice a missing weight decay.
@@ -46,6 +48,7 @@ def set_environment() -> None:
     # Everyone keeps freed memory, as under the allocators that the peers' tuning guides recommend.
     os.environ.update(MALLOC_MMAP_MAX_="0", MALLOC_ARENA_MAX="1", MALLOC_TRIM_THRESHOLD_=str(2**34))
     os.environ.update(JAX_PLATFORMS="cpu", PYTHONDONTWRITEBYTECODE="1")
+    os.environ.update(JAX_EMBEDDED_CONSTANTS_MAX_BYTES="-1")  # Or they would become arguments.
     # The first two hold the peers' BLAS back, and the last would hide JAX's compile time.
     for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "JAX_COMPILATION_CACHE_DIR"):
         os.environ.pop(variable, None)
@@ -100,6 +103,19 @@ def check(once: Command, bench: Command, folder: Path, facts: Report) -> None:
         expected.unlink()
 
 
+def floor_of(bench: Command) -> float:
+    """Milliseconds, from the profile's table of phases."""
+    calls = 3
+    words = [*map(str, bench), "--profile", f"--calls={calls}"]
+    report = subprocess.run(words, capture_output=True, text=True, check=False).stderr
+    rows = re.findall(
+        r"^ *([\d.]+) .* (\d+)%  (?:forward|backward|optimizer)$",
+        report.partition("  scope\n")[0],
+        re.MULTILINE,
+    )
+    return sum(float(ms) * int(percent) / 100 for ms, percent in rows) / calls
+
+
 def race(name: str, folder: Path, options: argparse.Namespace) -> list[dict[str, Report]]:
     """Gives every contestant's report in each round."""
     facts = run(job("export", name, folder))
@@ -110,8 +126,15 @@ def race(name: str, folder: Path, options: argparse.Namespace) -> list[dict[str,
     # torch.compile starts cold in the first round, whose first calls are the ones reported.
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(folder / "inductor")
     commands: dict[str, Command] = {"weft": [*bench, "--json", f"--min_time={options.seconds}s"]}
-    commands |= {peer: job(peer, name, options.seconds) for peer in options.peers}
-    return [{who: run(command) for who, command in commands.items()} for _ in range(options.rounds)]
+    commands |= {
+        peer: job(peer, folder if peer == "iree" else name, options.seconds)
+        for peer in options.peers
+    }
+    rounds = [
+        {who: run(command) for who, command in commands.items()} for _ in range(options.rounds)
+    ]
+    rounds[0]["weft"]["floor_ms"] = floor_of(bench)
+    return rounds
 
 
 def speedup_in(rounds: list[dict[str, Report]]) -> float | None:
@@ -129,6 +152,12 @@ def cell(reports: list[Report]) -> str:
     steady = statistics.median(report["median_ms"] for report in reports)
     first = reports[0].get("compile_ms", 0) + reports[0]["first_ms"]
     return f"{steady:{'.0f' if steady >= 100 else '.3g'}} ({first:.0f})"
+
+
+def share_of_floor(reports: list[Report]) -> str:
+    """Empty for a loop that is one kernel, whose arithmetic the profiler does not count."""
+    share = reports[0]["floor_ms"] / statistics.median(report["median_ms"] for report in reports)
+    return f"{share:.0%}" if share >= 0.02 else ""
 
 
 def print_row(*cells: str) -> None:
@@ -182,8 +211,8 @@ def main() -> int:
         f"Milliseconds for a steady call (and the first call); {len(os.sched_getaffinity(0))} cores, {versions}.\n"
     )
     contestants = ["weft", *options.peers]
-    print_row("workload", *contestants, "speed-up")
-    print_row("---", *["---:"] * (len(contestants) + 1))
+    print_row("workload", *contestants, "floor / weft", "speed-up")
+    print_row("---", *["---:"] * (len(contestants) + 2))
     BUILD.mkdir(exist_ok=True)
     failed = False
     for name in options.names:
@@ -197,6 +226,7 @@ def main() -> int:
             continue
         speedup = speedup_in(rounds)
         cells = [cell([r[who] for r in rounds]) for who in contestants]
+        cells.append(share_of_floor([r["weft"] for r in rounds]))
         print_row(name, *cells, f"{speedup:.2f}x" if speedup else "")
         failed |= (speedup or 0) < options.at_least
     return int(failed)

@@ -6,6 +6,7 @@ The loop workloads have no entry: JAX is the peer to beat there.
 
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 
 import torch
 import torch.nn.functional as F
@@ -105,6 +106,37 @@ def gpt2_forward(wrap: Wrap) -> Call:
     return torch.no_grad()(lambda: loss(*batch))
 
 
+def channels_last(*shape: int) -> Tensor:
+    return torch.randn(shape).contiguous(memory_format=torch.channels_last)
+
+
+def convnet_grad(wrap: Wrap) -> Call:
+    images = channels_last(16, 3, 32, 32)
+
+    def loss(*weights: Tensor) -> Tensor:
+        x = images
+        for i, w in enumerate(weights):
+            x = F.silu(F.conv2d(x, w, stride=1 + i % 2, padding=1))
+        return x.square().mean()
+
+    widths = (3, 64, 64, 128, 128, 256, 256)
+    weights = [
+        channels_last(count, depth, 3, 3) / (3 * depth**0.5) for depth, count in pairwise(widths)
+    ]
+    return with_backward(wrap(loss), torch.ones(()), *weights)
+
+
+def separable_forward(wrap: Wrap) -> Call:
+    blocks = [(channels_last(96, 1, 3, 3) / 3, channels_last(96, 96, 1, 1) / 10) for _ in range(4)]
+
+    def forward(x: Tensor) -> Tensor:
+        for depthwise, pointwise in blocks:
+            x = x + F.conv2d(F.relu(F.conv2d(x, depthwise, padding=1, groups=96)), pointwise)
+        return x
+
+    return torch.no_grad()(partial(wrap(forward), channels_last(4, 96, 56, 56)))
+
+
 def adamw(wrap: Wrap) -> Call:
     params = list(ViT().parameters())
     for p in params:
@@ -132,7 +164,16 @@ def attention_grad(wrap: Wrap) -> Call:
 
 WORKLOADS = {
     builder.__name__: builder
-    for builder in (vit_train, gpt2_train, gpt2_forward, adamw, norm_gelu_grad, attention_grad)
+    for builder in (
+        vit_train,
+        gpt2_train,
+        gpt2_forward,
+        convnet_grad,
+        separable_forward,
+        adamw,
+        norm_gelu_grad,
+        attention_grad,
+    )
 } | {"gpt2_scan_train": gpt2_train}
 
 GPU_WORKLOADS = {

@@ -8,6 +8,7 @@ results on every timed call, as in a real training loop.
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import jax
@@ -221,6 +222,43 @@ def gpt2_forward(rng: Generator) -> Workload:
     )
 
 
+# Convolutions
+
+
+def convolve(x: Array, w: Array, stride: int = 1, groups: int = 1) -> Array:
+    numbers = ("NHWC", "HWIO", "NHWC")
+    return lax.conv_general_dilated(x, w, (stride, stride), "SAME", None, None, numbers, groups)
+
+
+def filters(rng: Generator, taps: int, depth: int, count: int) -> np.ndarray:
+    return normal(rng, taps, taps, depth, count, scale=1 / (taps * depth**0.5))
+
+
+def convnet_grad(rng: Generator) -> Workload:
+    """The gradient of six 3 x 3 convolutions, every second one strided, on 16 images of 32 x 32."""
+    widths = (3, 64, 64, 128, 128, 256, 256)
+
+    def loss(weights: list[Array], x: Array) -> Array:
+        for i, w in enumerate(weights):
+            x = jax.nn.silu(convolve(x, w, stride=1 + i % 2))
+        return jnp.square(x).mean()
+
+    weights = [filters(rng, 3, depth, count) for depth, count in pairwise(widths)]
+    return Workload(jax.grad(loss), (weights, normal(rng, 16, 32, 32, 3)), tolerance=1e-3)
+
+
+def separable_forward(rng: Generator) -> Workload:
+    """Four depthwise convolutions, each followed by a pointwise one, on 4 x 56 x 56 x 96."""
+
+    def forward(blocks: list[tuple[Array, Array]], x: Array) -> Array:
+        for depthwise, pointwise in blocks:
+            x = x + convolve(jax.nn.relu(convolve(x, depthwise, groups=96)), pointwise)
+        return x
+
+    blocks = [(filters(rng, 3, 1, 96), filters(rng, 1, 96, 96)) for _ in range(4)]
+    return Workload(forward, (blocks, normal(rng, 4, 56, 56, 96)))
+
+
 # Fusion
 
 
@@ -346,7 +384,7 @@ WORKLOADS = {
     builder.__name__: builder
     for builder in (
         vit_train, gpt2_train, gpt2_scan_train, gpt2_forward,
-        adamw, norm_gelu_grad, attention_grad,
+        convnet_grad, separable_forward, adamw, norm_gelu_grad, attention_grad,
         backproject, nested_while, ode_scan, gru_grad,
     )
 }  # fmt: skip

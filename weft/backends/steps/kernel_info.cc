@@ -92,8 +92,9 @@ KernelInfo kernel_info_of(ir::FusionOp fusion, std::string name, const Options& 
       info.flops += 2 * element_count(result) * MatmulLayout(dot).k;
       info.matmul = describe_matmul(dot, options);
     } else if (is_attention(&op)) {
+      const int64_t per_product = op.hasAttr("diagonal") ? 1 : 2;  // Half of it is skipped.
       op.walk([&](DotGeneralOp inner) {
-        info.flops += 2 * element_count(inner) * MatmulLayout(inner).k;
+        info.flops += per_product * element_count(inner) * MatmulLayout(inner).k;
       });
     } else if (is_float(ir::array_type_of(result).dtype)) {
       if (isa<ReduceOp>(op)) info.flops += element_count(op.getOperand(0));
