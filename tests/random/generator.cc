@@ -78,6 +78,7 @@ TestCase Generator::generate() && {
   if (scale_ == Scale::kLong && one_in(2)) long_sum();
   add_ops(between(2, scale_ == Scale::kSmall ? 12 : 7));
   Values results = other_results_;
+  for (Value exact : other_results_) case_.tolerances.try_emplace(exact, 0);
   for (Value value : pool_) {
     if (value.use_empty() || one_in(10)) results.push_back(value);
   }
