@@ -7,7 +7,6 @@ namespace weft::random_programs {
 
 using namespace ir;
 using namespace stablehlo;
-using ir::dtype_of;
 
 // Exact and tame, with no NaN or infinity. No derivative passes, since none is bounded.
 Value Generator::finite(DType dtype, DimsRef shape) {

@@ -7,6 +7,8 @@ using mlir::Operation;
 
 int64_t cost_of(Operation* op) {
   if (isa<ConstantOp>(op) || is_view(op)) return 0;
+  if (auto gather = dyn_cast<GatherOp>(op); gather && product(gather.getSliceSizes()) > 1)
+    return std::max<int64_t>(kScalarCost / product(gather.getSliceSizes()), 8);
   if (isa<DivOp, SqrtOp, RsqrtOp, GatherOp>(op)) return 8;
   if (isa<ExpOp, Exp2Op, Expm1Op, LogOp, Log1pOp, Log2Op, LogisticOp, TanhOp, SineOp, CosineOp,
           chlo::ErfOp>(op)) {

@@ -80,6 +80,14 @@ Value strided_source(DotGeneralOp dot, int position, Target::Matmuls matmuls) {
   return strip_reshapes(value);
 }
 
+// One such transpose goes through registers. Two in one expression would be gathered.
+bool moves_innermost(Operation* op) {
+  constexpr int64_t kLarge = 1 << 12;
+  auto transpose = dyn_cast<TransposeOp>(op);
+  return transpose && element_count(transpose) >= kLarge &&
+         transpose.getPermutation().back() != ir::rank_of(transpose) - 1;
+}
+
 class RootChooser {
  public:
   RootChooser(FusionRoots& result, const Options& options, const Target& target)
@@ -108,6 +116,7 @@ class RootChooser {
     int64_t cost = 0;              // Of computing it again.
     int copies = 0;                // The expressions that would hold it, were it inlined.
     bool is_costly_to_inline = false;
+    bool is_transposed_again = false;  // Its innermost dimension moves once more.
     int depth = 0;
   };
 
@@ -190,6 +199,7 @@ class RootChooser {
     if (is_always_root(op) || facts.needs_memory) return true;
     if (isa<ConstantOp, ReshapeOp>(op) || facts.is_strided_view || facts.copies == 0) return false;
     if (!fusion_ || facts.depth > kMaxDepth || reads_part_of_overwritten(op)) return true;
+    if (facts.is_transposed_again && moves_innermost(op)) return true;
     // A scalar is computed ahead of the loops that read it, however often they do.
     const bool is_scalar = element_count(op->getResult(0)) == 1;
     return !facts.is_cheap && (facts.copies > 1 || (facts.is_costly_to_inline && !is_scalar));
@@ -207,6 +217,8 @@ class RootChooser {
       if (source == nullptr || own.copies == 0) return;
       source->copies = std::min(source->copies + own.copies, 2);
       source->is_costly_to_inline |= own.is_costly_to_inline || access.costly;
+      source->is_transposed_again |=
+          moves_innermost(op) || (own.is_transposed_again && isa<ReshapeOp>(op));
       source->depth = std::max(source->depth, own.depth + 1);
     });
   }

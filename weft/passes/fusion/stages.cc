@@ -67,6 +67,8 @@ RootTraits::RootTraits(Operation* root, IsInlined is_inlined) {
   } else if (isa<stablehlo::ScatterOp>(root)) {
     kind = StageKind::scatter;
     points = element_count(root->getOperands().back());
+    const int64_t indices = element_count(root->getOperand(root->getNumResults()));
+    cost += kScalarCost * std::min(indices, points) / std::max<int64_t>(points, 1);
   } else if (isa<stablehlo::SortOp>(root)) {
     kind = StageKind::sort;
     cost = 256;  // Scalar, and some passes deep.

@@ -76,7 +76,8 @@ void choose_large_kernel(DotGeneralOp op) {
   const bool has_few_rows =
       layout.m <= kFew && !has_patches && right.stride == 1 && right.length == layout.k;
   const int64_t steps = layout.k / left.length * llvm::divideCeil(left.length, kLanes) + kSumSteps;
-  const bool has_few_columns = layout.n <= kFew && left.stride == 1 &&
+  // A small one is better off beside what follows it, which an epilogue would take a row at a time.
+  const bool has_few_columns = is_large && layout.n <= kFew && left.stride == 1 &&
                                (has_patches || left.length == layout.k) &&
                                layout.n * steps < layout.k;
   const bool takes_inner_products = (has_few_rows && layout.k >= kMinDepth) || has_few_columns;

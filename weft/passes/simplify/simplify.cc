@@ -194,7 +194,17 @@ Value simplify(Builder& b, CompareOp op) {
 }
 
 Value simplify(Builder& b, PowOp op) {
-  return is_exactly(op.getRhs(), 2) ? b.mul(op.getLhs(), op.getLhs()) : nullptr;
+  if (is_exactly(op.getRhs(), 2)) return b.mul(op.getLhs(), op.getLhs());
+  // A few products in f64 round to the same f32 as the exact power does.
+  constexpr int kMaxFactors = 6;
+  const std::optional<ir::Number> exponent = ir::splat_value(op.getRhs());
+  if (ir::dtype_of(op) != f32 || !(exponent > 2 && exponent <= kMaxFactors) ||
+      std::floor(*exponent) != *exponent)
+    return nullptr;
+  const Value x = b.convert(op.getLhs(), f64);
+  Value power = x;
+  for (int factors = 1; factors < *exponent; ++factors) power = b.mul(power, x);
+  return b.convert(power, f32);
 }
 
 Value simplify(Builder& b, DivOp op) {
