@@ -48,8 +48,8 @@ if(SKBUILD)
   install(RUNTIME_DEPENDENCY_SET needed DESTINATION weft/native
           PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|z|gcc_s|stdc\\+\\+)\\.so")
   weft_install_numerics(weft/native weft/licenses)
-  foreach(part libabsl-dev libhwy-dev libpcre2-dev libprotozero-dev libzstd-dev llvm-22-dev
-               nlohmann-json3-dev)
+  foreach(part libabsl-dev libhwy-dev libpcre2-dev libprotozero-dev libutf8proc-dev libzstd-dev
+               llvm-22-dev nlohmann-json3-dev)
     install(FILES /usr/share/doc/${part}/copyright DESTINATION weft/licenses RENAME ${part} OPTIONAL)
   endforeach()
 endif()

@@ -37,7 +37,7 @@ void discarded_results(Tensor x, Tensor y, const optim::Sgd& sgd) {
 
 void numbers_that_are_no_axes(Tensor x) {
   (void)max(x, 0.0F);    // expected-error {{deleted}}
-  (void)arange(2.5);     // expected-error {{deleted}}
+  (void)eye(2.5);        // expected-error {{deleted}}
   (void)cumsum(x, 1.0);  // expected-error {{deleted}}
 }
 

@@ -91,6 +91,17 @@ void elementwise_ops(Table& t) {
   t.floats(OP(expm1(x)), IS(std::expm1(x)));
   t.floats(OP(log(x)), IS(std::log(x)), 0.1);
   t.floats(OP(log1p(x)), IS(std::log1p(x)), -0.9);
+  t.floats(OP(exp2(x)), IS(std::exp2(x)));
+  t.floats(OP(log2(x)), IS(std::log2(x)), 0.1);
+  t.floats(OP(asin(x)), IS(std::asin(x)), -0.9, 0.9);
+  t.floats(OP(acos(x)), IS(std::acos(x)), -0.9, 0.9);
+  t.floats(OP(atan(x)), IS(std::atan(x)));
+  t.floats(OP(sinh(x)), IS(std::sinh(x)));
+  t.floats(OP(cosh(x)), IS(std::cosh(x)));
+  t.floats(OP(asinh(x)), IS(std::asinh(x)));
+  t.floats(OP(acosh(x)), IS(std::acosh(x)), 1.1);
+  t.floats(OP(atanh(x)), IS(std::atanh(x)), -0.9, 0.9);
+  t.floats(OP(isclose(x, y, 0.5, 0.1)), IS(std::abs(x - y) <= 0.1 + 0.5 * std::abs(y)));
   t.floats(OP(sin(x)), IS(std::sin(x)));
   t.floats(OP(cos(x)), IS(std::cos(x)));
   t.floats(OP(tan(x)), IS(std::tan(x)), -1.2, 1.2);
@@ -173,6 +184,9 @@ void reductions_and_products(Table& t) {
   t.add(OP(prod(x)), {v}, {}, {0});
   t.add(OP(argmax(x)), {a}, {}, {5});
   t.add(OP(argmax(x, 0, true)), {ints({2, 7, 7, 1})}, {1}, {1});
+  t.add(OP(allclose(x, x + 1e-7)), {a}, {}, {1});
+  t.add(OP(allclose(x, y)), {a, v}, {}, {0});
+  t.add(OP(outer(x, y)), {v, m}, {3, 4}, {1, 2, 0, -1, 0, 0, 0, 0, -1, -2, 0, 1});
   t.add(OP(matmul(x, y)), {a, v}, {2}, {-2, -2});
   t.add(OP(matmul(x, x)), {v}, {}, {2});
   t.add(OP(matmul(x, y)), {cube, m}, {2, 2, 2}, {1, 0, 3, 2, 5, 4, 7, 6});
@@ -197,6 +211,11 @@ void structural_ops(Table& t) {
   t.add(OP(full_like(x, 2) + ones_like(x) + zeros_like(x)), {v}, {3}, {3, 3, 3});
   t.add(OP(arange(3)), {}, {3}, {0, 1, 2});
   t.add(OP(arange(5, -2, -3)), {}, {3}, {5, 2, -1});
+  t.add(OP(arange(2.5)), {}, {3}, {0, 1, 2});
+  t.add(OP(arange(1, 0, -0.25)), {}, {4}, {1, 0.75, 0.5, 0.25});
+  t.add(OP(tensor({{1, 2}, {3, 4}, {5, 6}})), {}, {3, 2}, {1, 2, 3, 4, 5, 6});
+  t.add(OP(diag(x, 1)), {a}, {2}, {5, 6});
+  t.add(OP(diag(x, -1)), {doubles({1, 2})}, {3, 3}, {0, 0, 0, 1, 0, 0, 0, 2, 0});
   t.add(OP(linspace(1, x, 4, x.dtype())), {s}, {4}, {1, 3, 5, 7});
   t.add(OP(iota({2, 2}, 0)), {}, {2, 2}, {0, 0, 1, 1});
   t.add(OP(eye(2)), {}, {2, 2}, {1, 0, 0, 1});
@@ -244,6 +263,16 @@ void structural_ops(Table& t) {
   t.add(OP(top_k(x, 2).second), {a}, {2, 2}, {1, 2, 2, 0});
   t.add(OP(cumsum(x)), {a}, {2, 3}, {1, 6, 9, 4, 6, 12});
   t.add(OP(cumsum(x, 0, true)), {a}, {2, 3}, {5, 7, 9, 4, 2, 6});
+  t.add(OP(cumprod(x)), {doubles({2, 3, 0, 4})}, {4}, {2, 6, 0, 0});
+  t.add(OP(cumprod(x, 0, true)), {a}, {2, 3}, {4, 10, 18, 4, 2, 6});
+  t.add(OP(cummax(x)), {a}, {2, 3}, {1, 5, 5, 4, 4, 6});
+  t.add(OP(cummin(x, -1, true)), {a}, {2, 3}, {1, 3, 3, 2, 2, 6});
+  t.add(OP(associative_scan([](Tensor p, Tensor q) { return p * q; }, x)), {doubles({1, 2, 3, 4, 5})}, {5}, {1, 2, 6, 24, 120});
+  t.add(OP(associative_scan([](Tensor p, Tensor) { return p; }, x, 1, true)), {a}, {2, 3}, {3, 3, 3, 6, 6, 6});
+  t.add(OP(segment_sum(x, y, 3)), {doubles({1, 2, 3, 4, 5}), ints({2, 0, 2, -1, 3})}, {3}, {2, 0, 4});
+  t.add(OP(searchsorted(x, y)), {ints({1, 3, 3, 7}), ints({0, 3, 4, 9})}, {4}, {0, 1, 3, 4});
+  t.add(OP(searchsorted(x, y, Side::right)), {ints({1, 3, 3, 7}), ints({0, 3, 7})}, {3}, {0, 3, 4});
+  t.add(OP(conv_transpose(x, y, {.stride = {2}})), {doubles({1, 2}, {1, 2, 1}), doubles({1, 3, 5}, {3, 1, 1})}, {1, 5, 1}, {1, 3, 7, 6, 10});
   t.add(OP(max_pool(x, {2}, {.stride = {1}})), {image}, {1, 2, 2, 1}, {9, 9, 8, 7});
   t.add(OP(max_pool(x, {2}, {.padding = {1}})), {image}, {1, 2, 2, 1}, {1, 9, 8, 7});
   t.add(OP(avg_pool(x, {1, 2}, {.stride = {2, 1}})), {image}, {1, 2, 2, 1}, {5, 6, 6.5, 6});
@@ -252,6 +281,26 @@ void structural_ops(Table& t) {
   t.add(OP(conv(x, y, {.stride = {2}, .padding = {1}})), {image, kernel}, {1, 2, 2, 1}, {-1, 15, -8, 5});
   t.add(OP(conv(x, y, {.dilation = {2}})), {image, kernel}, {1, 1, 1, 1}, {10});
   t.add(OP(conv(x, y, {.groups = 2})), {doubles({1, 2, 3, 4, 5, 6}, {1, 3, 2}), doubles({1, 0, 2, -1}, {2, 1, 2})}, {1, 2, 2}, {7, -4, 13, -6});
+}
+
+void subscripts(Table& t) {
+  const Tensor a = doubles({1, 5, 3, 4, 2, 6}, {2, 3}), s = doubles({7}, {}), pair = doubles({8, 9});
+  const Tensor cube = generate({2, 3, 2}, [](int64_t i) { return i; }), rows = ints({1, 0}), columns = ints({-1, 1});
+  t.add(OP(x[{1, -1}]), {a}, {}, {6});
+  t.add(OP(x[Slice(1)]), {a}, {1, 3}, {4, 2, 6});
+  t.add(OP(x[{0, Slice(1, 9), kNewAxis}]), {a}, {2, 1}, {5, 3});
+  t.add(OP(x[{kEllipsis, Slice({}, {}, -2)}]), {a}, {2, 2}, {3, 1, 6, 4});
+  t.add(OP(x[{Slice(), Slice(2, 1)}]), {a}, {2, 0}, {});
+  t.add(OP(x[{y, z}]), {a, rows, columns}, {2}, {6, 5});
+  t.add(OP(x[{y[{Slice(), kNewAxis}], z}]), {a, rows, columns}, {2, 2}, {6, 2, 3, 5});
+  t.add(OP(x[{Slice(), y, 1}]), {cube, columns}, {2, 2}, {5, 3, 11, 9});
+  t.add(OP(x[{y, Slice(1), z}]), {cube, rows, ints({0, 1})}, {2, 2}, {8, 10, 3, 5});
+  t.add(OP(x[{0, Slice(), y}]), {cube, rows}, {2, 3}, {1, 3, 5, 0, 2, 4});
+  t.add(OP(x.at({Slice(), 1}).set(y)), {a, pair}, {2, 3}, {1, 8, 3, 4, 9, 6});
+  t.add(OP(x.at({1, Slice({}, {}, -2)}).set(y)), {a, pair}, {2, 3}, {1, 5, 3, 9, 2, 8});
+  t.add(OP(x.at({kEllipsis, Slice(1)}).add(y)), {a, s}, {2, 3}, {1, 12, 10, 4, 9, 13});
+  t.add(OP(x.at({y, z}).set(0)), {a, rows, columns}, {2, 3}, {1, 0, 3, 4, 2, 0});
+  t.add(OP(x.at({y, Slice(0, 2)}).add(z)), {a, ints({1, 1, 5}), pair}, {2, 3}, {1, 5, 3, 20, 20, 6});
 }
 // clang-format on
 
@@ -278,7 +327,18 @@ TEST_P(OpsTest, HigherDerivatives) { check_higher_derivatives(cases(), reference
 TEST_P(OpsTest, Batching) { check_batching(cases(), reference_options()); }
 
 INSTANTIATE_TEST_SUITE_P(Families, OpsTest,
-                         testing::Values(elementwise_ops, reductions_and_products, structural_ops));
+                         testing::Values(elementwise_ops, reductions_and_products, structural_ops,
+                                         subscripts));
+
+TEST(Subscripts, MistakesAreNamed) {
+  const Tensor x = zeros({2, 3});
+  EXPECT_ERROR((x[{0, 3}]), "3");
+  EXPECT_ERROR((x[{0, 0, 0}]), "[2, 3]");
+  EXPECT_ERROR(x[Slice(0, 1, 0)], "step");
+  EXPECT_ERROR(x.at(0).set(zeros({2})), "[2]");
+  EXPECT_ERROR(tensor({{1, 2}, {3}}), "rows");
+  EXPECT_EQ(to_string(x.shape()), "[2, 3]");
+}
 
 }  // namespace
 }  // namespace weft::test

@@ -1,4 +1,4 @@
-// tools/scripts/pin_models.py wrote data/gpt and data/vit, and the values expected of them, with
+// tools/scripts/pin_models.py wrote the models in data/, and the values expected of them, with
 // PyTorch.
 
 #include <cstdlib>
@@ -62,6 +62,65 @@ TEST(Gpt, MatchesPyTorchUnrolledAndScanned) {
       return gpt(model.config, p, tokens);
     });
   }
+}
+
+class Decoders : public testing::TestWithParam<std::string> {
+ protected:
+  const std::string folder_ = "tests/models/data/" + GetParam();
+  const std::vector<int32_t> prompt_ = pinned(folder_, "prompt").to_vector<int32_t>();
+};
+INSTANTIATE_TEST_SUITE_P(Families, Decoders, testing::Values("llama", "qwen2", "qwen3"));
+
+TEST_P(Decoders, TrainAsInPyTorch) {
+  const LlamaModel model = load_llama_model(folder_);
+  expect_pytorchs_logits_and_losses(folder_, model.params, [&](auto& p, const Tensor& tokens) {
+    return llama(model.config, p, tokens);
+  });
+}
+
+TEST_P(Decoders, GenerateAsInPyTorchFromTheFilesOwnWeights) {
+  const LlamaModel model = load_llama_model(folder_, {.dtype = {}, .map = true});
+  EXPECT_EQ(model.params.tokens.table.dtype(), bf16);
+  EXPECT_EQ(generate(model, prompt_, {.tokens = 12, .temperature = 0}).tokens,
+            pinned(folder_, "greedy").to_vector<int32_t>());
+}
+
+TEST_P(Decoders, ComeBackWholeFromAnExportAndFromACheckpoint) {
+  const ScratchFolder scratch;
+  const LlamaModel model = load_llama_model(folder_);
+  export_model(scratch / "out", model);
+  save_model(scratch / "saved", load_llama_model(scratch / "out"));
+  const LlamaModel back = load_llama_model(scratch / "saved");
+  const auto logits = jit([&](const Tensor& x) { return llama(back.config, back.params, x); });
+  expect_near(logits(pinned(folder_, "inputs")), pinned(folder_, "logits"), 2e-5);
+  for (const auto& [key, text] : load_metadata(folder_ + "/expected.safetensors"))
+    EXPECT_EQ(back.tokenizer.encode(text), pinned(folder_, key).to_vector<int32_t>()) << text;
+  EXPECT_THAT([&] { export_model(scratch / "out", model); },
+              ThrowsMessage<Error>(HasSubstr("exists")));
+}
+
+TEST(Generate, ABatchGivesWhatEachPromptGivesAlone) {
+  const LlamaModel model = load_llama_model("tests/models/data/qwen3");
+  const Prompts prompts = {{7}, std::vector<int32_t>(40, 9), {3, 200, 41}};
+  const GenerateOptions options{.tokens = 14, .temperature = 0};  // The second passes the context.
+  const std::vector<Generation> batch = generate_batch(model, prompts, options);
+  for (size_t i = 0; i < prompts.size(); ++i)
+    EXPECT_EQ(batch[i].tokens, generate(model, prompts[i], options).tokens) << i;
+}
+
+TEST(Generate, Int8WeightsGiveNearlyTheSameLogits) {
+  const auto first_logits = [](const auto& model) {
+    Tensor first;
+    const auto keep = [&](int32_t, std::span<const float> logits) { first = tensor(logits); };
+    generate(model, std::vector{5, 6, 7}, {.tokens = 1, .on_token = keep});
+    return first;
+  };
+  const std::string folder = "tests/models/data/llama";
+  const LlamaModel bytes = load_llama_model(folder, {.dtype = i8});
+  EXPECT_EQ(bytes.params.blocks[1].down.w.dtype(), i8);
+  expect_near(first_logits(bytes), first_logits(load_llama_model(folder)), 0.1);
+  expect_near(first_logits(load_text_model(kGpt, {.dtype = i8})),
+              first_logits(load_text_model(kGpt)), 0.1);
 }
 
 TEST(Vit, MatchesPyTorch) {
@@ -139,6 +198,35 @@ TEST(Generate, SamplesBySeedAmongTheTopK) {
   EXPECT_THAT(ranks, testing::ElementsAre(0, 1, 2));
 }
 
+TEST(Generate, SamplesAmongTheFewestThatReachTopP) {
+  double most_before = 0;  // The probability of the tokens that were likelier than one chosen.
+  const auto measure = [&](int32_t token, std::span<const float> logits) {
+    double before = 0, total = 0;
+    for (const float x : logits) {
+      total += std::exp(x);
+      if (x > logits[token]) before += std::exp(x);
+    }
+    most_before = std::max(most_before, before / total);
+  };
+  generate(load_text_model(kGpt), std::vector{5},
+           {.tokens = 90, .top_p = 0.3, .on_token = measure});
+  EXPECT_GT(most_before, 0.25);
+  EXPECT_LT(most_before, 0.3);
+}
+
+TEST(Pretrained, GptAndVitComeBackFromAnExport) {
+  const ScratchFolder folder;
+  export_model(folder / "gpt", load_text_model(kGpt));
+  const TextModel text = load_text_model(folder / "gpt");
+  expect_near(jit([&] { return gpt(text.config, text.params, pinned(kGpt, "inputs")); })(),
+              pinned(kGpt, "logits"), 2e-5);
+  export_model(folder / "vit", load_image_model(kVit));
+  const ImageModel image = load_image_model(folder / "vit");
+  expect_near(jit([&] { return vit(image.config, image.params, pinned(kVit, "inputs")); })(),
+              pinned(kVit, "logits"), 2e-5);
+  EXPECT_EQ(image.labels.at(2), "flax");
+}
+
 TEST(Pretrained, ASavedModelLoadsWithItsTokenizerOrLabels) {
   const ScratchFolder folder;
   const TextModel text = load_text_model(kGpt);
@@ -177,7 +265,7 @@ TEST(Pretrained, RefusesAConfigThatDoesNotFit) {
       {R"("n_head": "3")", "whole number"},
       {R"("activation_function": "relu")", "activation relu"},
       {R"("scale_attn_weights": false)", "scale_attn_weights"},
-      {R"("model_type": "llama")", "llama model"},
+      {R"("model_type": "bert")", R"("model_type": "bert")"},
       {"oops", "config is not valid"},
   };
   for (const auto& [change, cause] : cases) {

@@ -67,13 +67,15 @@ std::vector<Model> loaded_and_saved(const Variant& folder, Model (*load)(const s
   return {model, load(folder / "saved")};
 }
 
+TextModel load_gpt(const std::string& name) { return load_text_model(name); }
+
 TEST(Settings, TheTokenizerGivesTheIdsOfTransformers) {
   std::ifstream lines(kData + "tokenizers.jsonl");
   int count = 0;
   for (std::string line; std::getline(lines, line); ++count) {
     const Json want = Json::parse(line);
     SCOPED_TRACE(want["files"].dump());
-    for (const TextModel& model : loaded_and_saved({"gpt", want["files"]}, load_text_model)) {
+    for (const TextModel& model : loaded_and_saved({"gpt", want["files"]}, load_gpt)) {
       for (const auto& [text, ids] : want["ids"].items()) {
         EXPECT_EQ(model.tokenizer.encode(text), ids.get<std::vector<int32_t>>()) << text;
       }
@@ -131,7 +133,7 @@ TEST(Settings, AHeadOfItsOwnGivesTheLogitsWhateverTheConfigSays) {
   for (bool tied : {false, true}) {
     const Variant folder("gpt", {{"config.json", {{"tie_word_embeddings", tied}}}});
     save(folder / "model.safetensors", tensors);
-    const TextModel model = loaded_and_saved(folder, load_text_model).back();
+    const TextModel model = loaded_and_saved(folder, load_gpt).back();
     const auto forward = jit([&](const Tensor& x) { return gpt(model.config, model.params, x); });
     EXPECT_THAT(forward(pinned("gpt", "inputs")).to_vector<float>(),
                 Pointwise(FloatNear(2e-5), want));
@@ -157,14 +159,13 @@ TEST(Settings, GenerationStopsAtAnEosToken) {
   ASSERT_LT(other + 1, greedy.end());
   const Json first = {{"eos_token_id", greedy[0]}}, later = {{"eos_token_id", {50256, *other}}};
   const Variant folder("gpt", {{"config.json", first}, {"generation_config.json", later}});
-  const TextModel model = loaded_and_saved(folder, load_text_model).back();
+  const TextModel model = loaded_and_saved(folder, load_gpt).back();
   EXPECT_EQ(generate(model, pinned("gpt", "prompt").to_vector<int32_t>(),
                      {.tokens = 12, .temperature = 0})
                 .tokens,
             std::vector(greedy.begin(), other + 1));
 
-  for (const TextModel& plain :
-       loaded_and_saved({"gpt", {{"config.json", first}}}, load_text_model)) {
+  for (const TextModel& plain : loaded_and_saved({"gpt", {{"config.json", first}}}, load_gpt)) {
     EXPECT_TRUE(plain.is_eos(greedy[0]));
     EXPECT_FALSE(plain.is_eos(plain.tokenizer.end_of_text().value()));
   }
@@ -175,12 +176,24 @@ TEST(Settings, OnlyGenerationRefusesAWayToChooseTokens) {
     return load_text_model(Variant("gpt", {{"generation_config.json", settings}}).path());
   };
   const std::vector<int32_t> prompt = {5};
-  const TextModel penalised = with({{"repetition_penalty", 1.2}, {"num_beams", 1}});
-  EXPECT_THAT([&] { generate(penalised, prompt, {.temperature = 0}); },
-              ThrowsMessage<Error>(HasSubstr("implement \"repetition_penalty\": 1.2, which")));
-  const TextModel nucleus = with({{"top_p", 0.9}});
-  EXPECT_THAT([&] { generate(nucleus, prompt); }, ThrowsMessage<Error>(HasSubstr("top_p")));
-  EXPECT_NO_THROW(generate(nucleus, prompt, {.tokens = 0, .temperature = 0}));
+  const TextModel beams = with({{"num_beams", 3}, {"length_penalty", 1.0}});
+  EXPECT_THAT([&] { generate(beams, prompt, {.temperature = 0}); },
+              ThrowsMessage<Error>(HasSubstr("implement \"num_beams\": 3, which")));
+  const TextModel typical = with({{"typical_p", 0.9}});
+  EXPECT_THAT([&] { generate(typical, prompt); }, ThrowsMessage<Error>(HasSubstr("typical_p")));
+  EXPECT_NO_THROW(generate(typical, prompt, {.tokens = 0, .temperature = 0}));
+}
+
+TEST(Settings, TheModelsRepetitionPenaltyIsTheDefault) {
+  const Variant folder("gpt", {{"generation_config.json", {{"repetition_penalty", 100}}}});
+  const TextModel model = loaded_and_saved(folder, load_gpt).back();
+  const auto distinct = [&](std::optional<double> penalty) {
+    const GenerateOptions options{.tokens = 12, .temperature = 0, .repetition_penalty = penalty};
+    const std::vector<int32_t> tokens = generate(model, std::vector{5}, options).tokens;
+    return std::set(tokens.begin(), tokens.end()).size();
+  };
+  EXPECT_EQ(distinct({}), 12);
+  EXPECT_LT(distinct(1), 12);
 }
 
 TEST(Settings, ConfigsMayUseOtherNames) {
@@ -201,19 +214,21 @@ TEST(Settings, WhatIsNotImplementedIsRefusedByName) {
     ["gpt", "config", {"tokenizer_class": "BertTokenizer"}, "tokenizer_class"],
     ["gpt", "adapter_config", {}, "adapter_config.json"],
     ["gpt", "generation_config", {"eos_token_id": "end"}, "eos_token_id"],
-    ["gpt", "tokenizer", {"normalizer": {"type": "NFC"}}, "normalizer"],
+    ["gpt", "tokenizer", {"normalizer": {"type": "Precompiled"}}, "normalizer"],
     ["gpt", "tokenizer", {"pre_tokenizer": {"type": "Whitespace"}}, "pre_tokenizer"],
-    ["gpt", "tokenizer", {"pre_tokenizer": {"type": "ByteLevel", "use_regex": false}}, "use_regex"],
     ["gpt", "tokenizer", {"pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": true}},
      "add_prefix_space"],
     ["gpt", "tokenizer", {"post_processor": {"type": "RobertaProcessing"}}, "post_processor"],
     ["gpt", "tokenizer", {"decoder": {"type": "Metaspace"}}, "decoder"],
     ["gpt", "tokenizer", {"model": {"vocab": {}, "dropout": 0.1}, "added_tokens": []}, "dropout"],
-    ["gpt", "tokenizer", {"model": {"vocab": {}, "ignore_merges": true}, "added_tokens": []},
-     "ignore_merges"],
     ["gpt", "tokenizer_config", {"add_bos_token": true}, "add_bos_token"],
     ["gpt", "tokenizer_config", {"do_lower_case": true}, "do_lower_case"],
     ["gpt", "added_tokens", {"<a>": 400}, "'<a>' has the id 400"],
+    ["llama", "config", {"hidden_act": "gelu"}, "hidden_act"],
+    ["llama", "config", {"rope_parameters": {"rope_type": "yarn"}}, "yarn"],
+    ["llama", "config", {"num_key_value_heads": 3}, "cannot share 3"],
+    ["qwen2", "config", {"use_sliding_window": true}, "use_sliding_window"],
+    ["qwen3", "config", {"model_type": "qwen3_moe"}, "qwen3_moe"],
     ["vit", "config", {"problem_type": "multi_label_classification"}, "problem_type"],
     ["vit", "config", {"head_dim": 4}, "head_dim"],
     ["vit", "preprocessor_config", {"size": 16}, "\"size\" is 16"],
@@ -227,7 +242,7 @@ TEST(Settings, WhatIsNotImplementedIsRefusedByName) {
   for (const Json& row : cases) {
     const Variant folder(row[0], {{row[1].get<std::string>() + ".json", row[2]}});
     const auto load = [&] {
-      if (row[0] == "gpt") load_text_model(folder.path());
+      if (row[0] != "vit") load_any_text_model(folder.path());
       if (row[0] == "vit") load_image_model(folder.path());
     };
     EXPECT_THAT(load, ThrowsMessage<Error>(

@@ -115,12 +115,23 @@ def test_decompositions(dtype):
     def program(tall, square):
         linalg, bands = lax.linalg, (square[:, 0], square[:, 1] + 9, square[:, 2])
         factors = linalg.qr(tall), linalg.qr(tall.mT), linalg.qr(square, pivoting=True)
-        spectra = linalg.eigh(square), linalg.svd(square), linalg.eig(square), linalg.schur(square)
+        spectra = linalg.eigh(square), linalg.svd(square), linalg.eig(square)
         forms = linalg.hessenberg(square), linalg.tridiagonal(square)
         results = factors, spectra, forms, linalg.tridiagonal_solve(*bands, square)
         return jax.tree.map(jnp.abs, results)
 
     assert_as_on_cpu(lambda: program(tall, square), tolerance(dtype))
+
+
+@pytest.mark.parametrize("dtype", INEXACT)
+def test_schur(dtype):
+    """Rounding decides which of a matrix's Schur forms comes out, so this checks the definition."""
+    square, close = sample(dtype, 2, 6, 6), {"atol": tolerance(dtype)}
+    t, z = map(np.asarray, jax.jit(lax.linalg.schur)(square))
+    adjoint = z.conj().swapaxes(1, 2)
+    np.testing.assert_allclose(z @ t @ adjoint, square, **close)
+    np.testing.assert_allclose(z @ adjoint, [np.eye(6)] * 2, **close)
+    assert not np.tril(t, -1 if np.iscomplexobj(t) else -2).any()
 
 
 @pytest.mark.parametrize("size", [3, 40])

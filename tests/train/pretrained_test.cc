@@ -37,6 +37,40 @@ TEST(Pretrained, GenerateTakesItsDefaultsFromTheModel) {
   EXPECT_EQ(adopted["prompt_tokens"], std::vector{7});
 }
 
+TEST(Pretrained, LoraResumesAndExportsWithOnlyItsMatricesChanged) {
+  const ScratchFolder folder;
+  fs::copy("tests/models/data/qwen2", folder / "model");
+  std::string text;
+  for (int i = 0; i < 60; ++i) text += "warp and weft, ";
+  folder.write("data", text);
+  const Words train = {
+      "train",     "--json",  "--weights=model",     "--data=data", "--lora=2",
+      "--batch=2", "--seq=8", "--schedule=constant", "--warmup=0",  "--learning_rate=0.03"};
+  const auto loss_after = [&](const Words& more) {
+    const Ended ended = weft(folder, train + more);
+    EXPECT_EQ(ended.status, 0) << ended.err;
+    return ended.json()["held_out_loss"].get<double>();
+  };
+  const double early = loss_after({"--steps=3", "--checkpoint=resumed"});
+  const double late = loss_after({"--steps=12", "--checkpoint=whole"});
+  EXPECT_LT(late, early - 0.5);
+  EXPECT_EQ(loss_after({"--steps=12", "--checkpoint=resumed", "--resume"}), late);
+
+  ASSERT_EQ(weft(folder, {"export", "--weights=whole", "--output=tuned"}).status, 0);
+  EXPECT_NE(weft(folder, {"export", "--weights=model", "--output=tuned"}).status, 0);
+  const Ended merged = weft(folder, {"train", "--json", "--weights=tuned", "--data=data",
+                                     "--batch=2", "--seq=8", "--steps=0", "--checkpoint=merged"});
+  EXPECT_NEAR(merged.json()["held_out_loss"].get<double>(), late, 1e-4);
+
+  ASSERT_EQ(weft(folder, {"export", "--weights=model", "--output=untuned"}).status, 0);
+  const auto before = load_tensors(folder / "untuned/model.safetensors");
+  for (const auto& [name, after] : load_tensors(folder / "tuned/model.safetensors")) {
+    EXPECT_EQ(after.to_vector<float>() != before.at(name).to_vector<float>(),
+              name.ends_with("proj.weight"))
+        << name;
+  }
+}
+
 TEST(Pretrained, TrainAndClassifyCropAsThePreprocessorSays) {
   const ScratchFolder folder;
   fs::copy("tests/models/data/vit", folder / "model");

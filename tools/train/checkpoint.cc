@@ -59,10 +59,12 @@ void write_checkpoint(const std::string& path, const Task& task, const Settings&
   store_settings(settings, metadata);
   metadata[kPositionKey] = std::to_string(position.examples);
   metadata[kFingerprintKey] = std::to_string(task.data.fingerprint);
-  save(path, state, metadata);
+  State whole = state;
+  whole.params.insert(task.frozen.begin(), task.frozen.end());
+  save(path, whole, metadata);
 }
 
-Position resume(const std::string& path, const Task& task, State& state) {
+Position resume(const std::string& path, Task& task, State& state) {
   Metadata metadata = load_metadata(path);
   if (metadata[kFingerprintKey] != std::to_string(task.data.fingerprint)) {
     fail("the data is not what ", path,
@@ -71,7 +73,10 @@ Position resume(const std::string& path, const Task& task, State& state) {
   }
   // Until they are loaded, the parameters stand for the moments, whose shapes are theirs.
   state.optimizer = {tensor<int32_t>({0}, {}), state.params, state.params};
+  // The model was loaded with its adapters added, and is needed without.
+  for (auto& [name, weight] : task.frozen) state.params[name] = weight = Tensor();
   load(path, state);
+  for (auto& [name, weight] : task.frozen) weight = std::move(state.params.extract(name).mapped());
   Position position{.step = state.optimizer.step.item<int64_t>()};
   if (!absl::SimpleAtoi(metadata[kPositionKey], &position.examples) || position.step < 0 ||
       position.examples < 0 || position.examples > INT64_MAX / 4) {

@@ -29,7 +29,7 @@ std::optional<std::string> first_non_finite(const State& state);
 void write_checkpoint(const std::string& path, const Task& task, const Settings& settings,
                       const State& state, Position position);
 
-// Restores the optimizer's state beside the parameters that `state` has already.
-Position resume(const std::string& path, const Task& task, State& state);
+// Restores the parameters that `state` and the task have already, and the optimizer's state.
+Position resume(const std::string& path, Task& task, State& state);
 
 }  // namespace weft::train

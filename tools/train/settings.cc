@@ -27,6 +27,7 @@ std::vector<Flag> flags_of(ModelSettings& s) {
       {"heads", &s.heads, "change the model's number of heads"},
       {"image_size", &s.image_size, "change the side of the model's images"},
       {"patch", &s.patch, "change the side of the model's patches"},
+      {"lora", &s.lora, "leave --weights as they are, and train adapters of this rank beside them"},
   };
 }
 

@@ -25,6 +25,7 @@ struct ModelSettings {
   int64_t heads = kUnset;
   int64_t image_size = kUnset;
   int64_t patch = kUnset;
+  int64_t lora = kUnset;
 };
 
 // How to train it.

@@ -5,6 +5,7 @@
 #include "tools/train/ranks.h"
 #include "tools/train/sharded_optimizer.h"
 #include "weft/core/core.h"
+#include "weft/models/internal/adapters.h"
 #include "weft/models/loader.h"
 
 namespace weft::train {
@@ -21,7 +22,10 @@ optim::AdamWOptions optimizer_of(const Recipe& recipe) {
                                     : peak;
   return {.learning_rate = optim::warmup(recipe.warmup, later),
           .weight_decay = recipe.weight_decay,
-          .decay_mask = nn::is_weight,
+          .decay_mask =
+              [](const std::string& name, const Tensor& parameter) {
+                return models::is_adapter(name) || nn::is_weight(name, parameter);
+              },
           .clip_norm = recipe.clip};
 }
 

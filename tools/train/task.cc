@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 
+#include "tools/train/lora.h"
 #include "tools/train/ranks.h"
 #include "weft/models/internal/description.h"
 #include "weft/models/internal/hub.h"
@@ -15,6 +16,7 @@ namespace weft::train {
 namespace {
 
 using models::ImageModel;
+using models::LlamaModel;
 using models::TextModel;
 using models::Tokenizer;
 
@@ -54,10 +56,11 @@ const Preset& find_preset(const std::string& name) {
        absl::StrJoin(names, ", "), ". For a pretrained one, use --weights.");
 }
 
-Recipe defaults_for(const Preset* preset, bool is_text) {
+Recipe defaults_for(const Preset* preset, const Settings& settings, bool is_text) {
   const int64_t eval_examples = is_text ? 32 : 10'000;
   if (preset == nullptr) {  // Fine-tuning.
-    return {.batch = 4, .steps = 100, .learning_rate = 5e-5, .eval_examples = eval_examples};
+    const double rate = settings.start.lora == kUnset ? 5e-5 : 3e-4;
+    return {.batch = 4, .steps = 100, .learning_rate = rate, .eval_examples = eval_examples};
   }
   return {.batch = preset->batch,
           .steps = preset->steps,
@@ -82,7 +85,8 @@ nn::TransformerConfig transformer_of(const Preset& preset, const Settings& setti
 
 // Refuses at once what would run out of memory after minutes of set-up.
 template <typename Params>
-void check_fits(const Params& shapes) {
+void check_fits(const Settings& settings, const Params& shapes) {
+  if (settings.start.lora != kUnset) return;  // The weights are most of it, and are loaded.
   double count = 0;
   for (const Tensor& shape : leaves(shapes)) {
     double elements = 1;
@@ -95,20 +99,23 @@ void check_fits(const Params& shapes) {
 }
 
 template <typename Model, typename Forward>
-Task task_of(Model model, Dataset data, Forward forward) {
+Task task_of(const Settings& settings, Model model, Dataset data, Forward forward) {
   Task task{.description = describe(model),
             .data = std::move(data),
-            .is_text = std::is_same_v<Model, TextModel>};
+            .is_text = !std::is_same_v<Model, ImageModel>};
   // The leaves move out: a second handle would keep the step from updating them in place.
   for_each_leaf(model.params, [&](const std::string& name, Tensor& leaf) {
     task.weights[name] = std::exchange(leaf, Tensor());
   });
-  task.logits = [config = model.config, layout = model.params, forward](
-                    const Weights& weights, const Tensor& inputs, const auto& options) {
+  task.forward = [config = model.config, layout = model.params, forward](
+                     const Weights& weights, const Tensor& inputs, const auto& options) {
     auto params = layout;
-    for_each_leaf(params, [&](const std::string& name, Tensor& leaf) { leaf = weights.at(name); });
+    assign(params, weights);
     return forward(config, params, inputs, options);
   };
+  if (settings.start.lora != kUnset)
+    add_adapters(task, settings.start.lora, settings.recipe.seed,
+                 !std::is_same_v<Model, LlamaModel>);
   return task;
 }
 
@@ -132,43 +139,68 @@ Tokenizer choose_tokenizer(const Preset& preset, const Settings& settings) {
   return {};
 }
 
-// Exactly one of `preset` and `source` is given.
-Task prepare_text(Settings& settings, const Preset* preset, const std::string& source) {
+// Reads the tokens, unless they are synthetic, and completes the recipe.
+TokenData read_text_data(Settings& settings, const Preset* preset, const Tokenizer& tokenizer,
+                         int64_t context) {
   Recipe& recipe = settings.recipe;
-  TextModel model = preset ? TextModel{.tokenizer = choose_tokenizer(*preset, settings)}
-                           : models::load_text_model(source);
-  models::GptConfig& config = model.config;
-  const bool synthetic = recipe.data == "synthetic";
-  TokenData tokens =
-      synthetic ? TokenData() : read_tokens(recipe.data, model.tokenizer, recipe.encoding);
-  Recipe defaults = defaults_for(preset, /*is_text=*/true);
-  defaults.seq = tokens.row > 1 ? tokens.row - 1 : std::min<int64_t>(64, config.context);
+  TokenData tokens = recipe.data == "synthetic"
+                         ? TokenData()
+                         : read_tokens(recipe.data, tokenizer, recipe.encoding);
+  Recipe defaults = defaults_for(preset, settings, /*is_text=*/true);
+  defaults.seq = tokens.row > 1 ? tokens.row - 1 : std::min<int64_t>(64, context);
   complete(recipe, defaults);
+  return tokens;
+}
 
+Dataset text_examples(const Settings& settings, TokenData tokens, int64_t context,
+                      int64_t vocabulary) {
+  const Recipe& recipe = settings.recipe;
+  if (recipe.seq > context)
+    fail("--seq=", recipe.seq, " is longer than the model's context of ", context);
+  require_memory(1.0 * sizeof(float) * recipe.batch * recipe.seq * (settings.prefetch + 4),
+                 "a batch");
+  if (recipe.data == "synthetic")
+    tokens = random_tokens(kSyntheticBatches * recipe.batch, recipe.seq, vocabulary, recipe.seed);
+  return text_dataset(std::move(tokens), recipe.seq, vocabulary, recipe.order == "shuffled");
+}
+
+// Weights that stay as they are may also stay narrow.
+models::LoadOptions load_options(const Settings& settings) {
+  return {.dtype = settings.start.lora == kUnset ? std::optional(f32) : std::nullopt};
+}
+
+// Exactly one of `preset` and `source` is given.
+Task prepare_gpt(Settings& settings, const Preset* preset, const std::string& source) {
+  const Recipe& recipe = settings.recipe;
+  TextModel model = preset ? TextModel{.tokenizer = choose_tokenizer(*preset, settings)}
+                           : models::load_text_model(source, load_options(settings));
+  models::GptConfig& config = model.config;
+  TokenData tokens = read_text_data(settings, preset, model.tokenizer, config.context);
   if (preset) {
     // Tokens from an array may come from a tokenizer that weft has not been given.
-    const int64_t used = synthetic ? 0 : std::ranges::max(tokens.train) + int64_t{1};
+    const int64_t used = tokens.train.empty() ? 0 : std::ranges::max(tokens.train) + int64_t{1};
     config = {.vocabulary = std::max({preset->vocabulary, model.tokenizer.size(), used}),
               .context = preset->context ? preset->context : recipe.seq,
               .transformer = transformer_of(*preset, settings)};
   }
-  if (recipe.seq > config.context) {
-    fail("--seq=", recipe.seq, " is longer than the model's context of ", config.context);
-  }
-  check_fits(init_gpt(models::shape_only, config));
-  require_memory(1.0 * sizeof(float) * recipe.batch * recipe.seq * (settings.prefetch + 4),
-                 "a batch");
-  if (synthetic) {
-    tokens =
-        random_tokens(kSyntheticBatches * recipe.batch, recipe.seq, config.vocabulary, recipe.seed);
-  }
-  Dataset data =
-      text_dataset(std::move(tokens), recipe.seq, config.vocabulary, recipe.order == "shuffled");
+  check_fits(settings, init_gpt(models::shape_only, config));
+  Dataset data = text_examples(settings, std::move(tokens), config.context, config.vocabulary);
   if (preset) model.params = init_gpt(nn::random_initializer(recipe.seed), config);
   if (settings.scan)
     model.params.transformer = with_scan(std::move(model.params.transformer), true);
-  return task_of(std::move(model), std::move(data),
+  return task_of(settings, std::move(model), std::move(data),
                  [](const auto&... arguments) { return models::gpt(arguments...); });
+}
+
+Task prepare_llama(Settings& settings, const std::string& source) {
+  if (settings.scan) fail("--scan is for GPT-2 and ViT: a Llama's layers run apart");
+  LlamaModel model = models::load_llama_model(source, load_options(settings));
+  const models::LlamaConfig& config = model.config;
+  TokenData tokens = read_text_data(settings, nullptr, model.tokenizer, config.context);
+  check_fits(settings, init_llama(models::shape_only, config));
+  Dataset data = text_examples(settings, std::move(tokens), config.context, config.vocabulary);
+  return task_of(settings, std::move(model), std::move(data),
+                 [](const auto&... arguments) { return models::llama(arguments...); });
 }
 
 models::VitConfig vit_config_of(const Preset& preset, const Settings& settings,
@@ -213,7 +245,7 @@ bool adopt_classes(ImageModel& model, const ImageData& data, const std::string& 
 
 Task prepare_images(Settings& settings, const Preset* preset, const std::string& source) {
   Recipe& recipe = settings.recipe;
-  complete(recipe, defaults_for(preset, /*is_text=*/false));
+  complete(recipe, defaults_for(preset, settings, /*is_text=*/false));
   const bool synthetic = recipe.data == "synthetic";
   ImageData images = synthetic ? ImageData() : read_images(recipe.data);
   ImageModel model = preset ? ImageModel{.config = vit_config_of(*preset, settings, images.shape)}
@@ -221,7 +253,7 @@ Task prepare_images(Settings& settings, const Preset* preset, const std::string&
   const models::VitConfig& config = model.config;
   const bool new_classes =
       !synthetic && adopt_classes(model, images, settings.start.labels, preset != nullptr);
-  check_fits(init_vit(models::shape_only, config));
+  check_fits(settings, init_vit(models::shape_only, config));
   const int64_t size = config.image_size;
   require_memory(1.0 * recipe.batch * config.channels * size * size * (settings.prefetch + 3),
                  "a batch");
@@ -242,7 +274,7 @@ Task prepare_images(Settings& settings, const Preset* preset, const std::string&
   if (settings.scan)
     model.params.transformer = with_scan(std::move(model.params.transformer), true);
   Dataset data = image_dataset(std::move(images), config.channels, size, model.preprocessing);
-  return task_of(std::move(model), std::move(data),
+  return task_of(settings, std::move(model), std::move(data),
                  [](const auto&... arguments) { return models::vit(arguments...); });
 }
 
@@ -263,18 +295,20 @@ Task prepare_task(Settings& settings, const std::optional<std::string>& resumed_
   if (settings.recipe.data == "synthetic" && settings.recipe.order.empty()) {
     settings.recipe.order = "sequential";
   }
-  if (is_new) return (preset->is_text ? prepare_text : prepare_images)(settings, preset, "");
+  if (is_new && start.lora != kUnset) fail("--lora adapts a trained model: give --weights");
+  if (is_new) return (preset->is_text ? prepare_gpt : prepare_images)(settings, preset, "");
 
   if (!resumed_checkpoint) check_shape_is_left_alone(start);
   const std::string source =
       resumed_checkpoint ? *resumed_checkpoint : models::find_model(start.weights);
-  const Metadata description = models::read_description(source);
-  const bool is_text = blaming(source, [&] { return models::is_text_model(description); });
+  const models::ModelKind kind = models::kind_of_model(source);
+  const bool is_text = kind != models::ModelKind::vit;
   if (preset && preset->is_text != is_text) {
     fail("--model=", start.model, " does not match ", source, ", which holds ",
          is_text ? "a text" : "an image", " model");
   }
-  return (is_text ? prepare_text : prepare_images)(settings, nullptr, source);
+  if (kind == models::ModelKind::llama) return prepare_llama(settings, source);
+  return (is_text ? prepare_gpt : prepare_images)(settings, nullptr, source);
 }
 
 }  // namespace weft::train

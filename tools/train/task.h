@@ -12,8 +12,17 @@ namespace weft::train {
 using Weights = std::map<std::string, Tensor>;
 
 struct Task {
+  using Forward =
+      std::function<Tensor(const Weights&, const Tensor& inputs, const nn::ForwardOptions&)>;
+
+  Tensor logits(Weights trained, const Tensor& inputs, const nn::ForwardOptions& options) const {
+    trained.insert(frozen.begin(), frozen.end());
+    return forward(trained, inputs, options);
+  }
+
   Weights weights;
-  std::function<Tensor(const Weights&, const Tensor& inputs, const nn::ForwardOptions&)> logits;
+  Weights frozen;  // Those that training leaves alone.
+  Forward forward;
   Metadata description;  // Of the model, for its checkpoints.
   Dataset data;
   bool is_text = false;

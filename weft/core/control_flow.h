@@ -37,6 +37,9 @@ AnyTree cond(const Operand& predicate, const std::function<AnyTree()>& if_true,
              const std::function<AnyTree()>& if_false);
 AnyTree switch_case(const Operand& index, const std::vector<std::function<AnyTree()>>& branches);
 
+AnyTree associative_scan(const std::function<AnyTree(AnyTree, AnyTree)>& combine, const AnyTree& xs,
+                         int axis, bool reverse, SourceLocation where);
+
 template <typename Result, typename F, typename... Args>
 auto branch(const F& function, const Args&... args) {
   return [&] { return AnyTree::of<Result>(function(args...)); };
@@ -75,6 +78,27 @@ template <typename F, typename Init, typename Xs>
         },
         AnyTree::of(Carry(std::move(init))), AnyTree::of(std::move(xs)), options, where);
     return std::pair(std::move(last).template take<Carry>(), std::move(ys).template take<Y>());
+  }
+}
+
+// {x0, combine(x0, x1), combine(combine(x0, x1), x2), ...} along an axis of xs' leaves, in a number
+// of steps that grows with the logarithm. `combine` must be associative, and takes many elements at
+// once, along that axis. In reverse, its first argument holds the later ones.
+template <typename F, typename Xs>
+[[nodiscard]] auto associative_scan(const F& combine, Xs xs, Exact<int> axis = 0,
+                                    bool reverse = false,
+                                    SourceLocation where = SourceLocation::current()) {
+  using detail::AnyTree;
+  constexpr bool kSuits = detail::Gives<F, Xs, Xs, Xs>;
+  static_assert(kSuits,
+                "associative_scan: the function must take two arguments of the type of xs, and "
+                "return a third");
+  if constexpr (kSuits) {
+    const auto step = [&](AnyTree a, AnyTree b) {
+      return AnyTree::of<Xs>(combine(std::move(a).take<Xs>(), std::move(b).take<Xs>()));
+    };
+    return detail::associative_scan(step, AnyTree::of(std::move(xs)), axis, reverse, where)
+        .template take<Xs>();
   }
 }
 

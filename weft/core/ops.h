@@ -7,6 +7,7 @@
 #include <string_view>
 #include <utility>
 
+#include "weft/core/subscript.h"
 #include "weft/core/tensor.h"
 
 namespace weft {
@@ -45,6 +46,21 @@ Tensor arange(Exact<int64_t> stop, DType dtype = i32,
               SourceLocation where = SourceLocation::current());
 Tensor arange(Exact<int64_t> start, Exact<int64_t> stop, Exact<int64_t> step = 1, DType dtype = i32,
               SourceLocation where = SourceLocation::current());
+namespace detail {
+Tensor float_range(double start, double stop, double step, DType dtype, SourceLocation where);
+}
+// If any argument is a float, so is the result. As in NumPy, rounding decides the count where the
+// steps end near `stop`, so prefer linspace there.
+template <std::floating_point Stop>
+Tensor arange(Stop stop, DType dtype = f32, SourceLocation where = SourceLocation::current()) {
+  return detail::float_range(0, stop, 1, dtype, where);
+}
+template <Arithmetic Start, Arithmetic Stop, Arithmetic Step = int>
+  requires std::floating_point<std::common_type_t<Start, Stop, Step>>
+Tensor arange(Start start, Stop stop, Step step = 1, DType dtype = f32,
+              SourceLocation where = SourceLocation::current()) {
+  return detail::float_range(start, stop, step, dtype, where);
+}
 Tensor linspace(const Operand& start, const Operand& stop, Exact<int64_t> count, DType dtype = f32);
 // Each element is its own index along `axis`.
 Tensor iota(const Shape& shape, Exact<int> axis, DType dtype = i32,
@@ -70,13 +86,23 @@ Tensor sqrt(const Operand& x);
 Tensor rsqrt(const Operand& x);
 Tensor cbrt(const Operand& x);
 Tensor exp(const Operand& x);
+Tensor exp2(const Operand& x);
 Tensor expm1(const Operand& x);
 Tensor log(const Operand& x);
+Tensor log2(const Operand& x);
 Tensor log1p(const Operand& x);
 Tensor sin(const Operand& x);
 Tensor cos(const Operand& x);
 Tensor tan(const Operand& x);
 Tensor tanh(const Operand& x);
+Tensor asin(const Operand& x);
+Tensor acos(const Operand& x);
+Tensor atan(const Operand& x);
+Tensor sinh(const Operand& x);
+Tensor cosh(const Operand& x);
+Tensor asinh(const Operand& x);
+Tensor acosh(const Operand& x);
+Tensor atanh(const Operand& x);
 Tensor sigmoid(const Operand& x);
 Tensor erf(const Operand& x);
 Tensor erfc(const Operand& x);
@@ -96,6 +122,9 @@ Tensor logaddexp(const Operand& x, const Operand& y);
 Tensor floor_divide(const Operand& x, const Operand& y);
 Tensor clip(const Operand& x, const Operand& low, const Operand& high);
 Tensor where(const Operand& condition, const Operand& if_true, const Operand& if_false);
+// Whether |x - y| <= atol + rtol * |y|. An infinity is close only to itself, and NaN to nothing.
+Tensor isclose(const Operand& x, const Operand& y, double rtol = 1e-5, double atol = 1e-8);
+Tensor allclose(const Operand& x, const Operand& y, double rtol = 1e-5, double atol = 1e-8);
 
 Tensor operator-(const Operand& x);
 Tensor operator~(const Operand& x);
@@ -145,6 +174,11 @@ Tensor argmin(const Operand& x, std::optional<Exact<int>> axis = {}, bool keepdi
 Tensor softmax(const Operand& x, const Axes& axes = -1);
 Tensor log_softmax(const Operand& x, const Axes& axes = -1);
 Tensor cumsum(const Operand& x, Exact<int> axis = -1, bool reverse = false);
+Tensor cumprod(const Operand& x, Exact<int> axis = -1, bool reverse = false);
+Tensor cummax(const Operand& x, Exact<int> axis = -1, bool reverse = false);
+Tensor cummin(const Operand& x, Exact<int> axis = -1, bool reverse = false);
+// Row i of the result sums the rows of x whose segment is i. Others than [0, count) are dropped.
+Tensor segment_sum(const Operand& x, const Operand& segments, Exact<int64_t> count);
 
 // Sorting is stable, and counts NaN as the largest value.
 
@@ -153,9 +187,14 @@ Tensor argsort(const Operand& x, Exact<int> axis = -1, bool descending = false);
 // The k largest along the last axis, in descending order, and their indices.
 [[nodiscard]] std::pair<Tensor, Tensor> top_k(const Operand& x, Exact<int64_t> k);
 
+// The i32 place of each value in a sorted vector: before the elements that equal it, or after.
+enum class Side : uint8_t { left, right };
+Tensor searchsorted(const Operand& sorted, const Operand& values, Side side = Side::left);
+
 // Products.
 
 Tensor matmul(const Operand& x, const Operand& y);
+Tensor outer(const Operand& x, const Operand& y);  // Of both, flattened.
 // einsum("bqhd,bkhd->bhqk", {q, k}). Operands are contracted from left to right.
 Tensor einsum(std::string_view equation, const std::vector<Tensor>& operands,
               SourceLocation where = SourceLocation::current());
@@ -175,6 +214,18 @@ struct ConvOptions {
 };
 // Cross-correlates with kernel[spatial..., channels / groups, output channels].
 Tensor conv(const Operand& x, const Operand& kernel, const ConvOptions& options = {});
+
+struct ConvTransposeOptions {
+  std::vector<int64_t> stride = {1};
+  std::vector<int64_t> padding = {0};         // Cut from both sides of the result.
+  std::vector<int64_t> output_padding = {0};  // Given back at its end.
+  std::vector<int64_t> dilation = {1};
+  int64_t groups = 1;
+};
+// Each element adds its product with the kernel to the result, `stride` after the one before, as in
+// PyTorch. The kernel is laid out as for conv.
+Tensor conv_transpose(const Operand& x, const Operand& kernel,
+                      const ConvTransposeOptions& options = {});
 
 struct PoolOptions {
   std::vector<int64_t> stride = {};  // By default the window's size.
@@ -239,6 +290,8 @@ Tensor dynamic_update_slice_in_dim(const Operand& x, const Operand& update, cons
                                    Exact<int> axis);
 // Adds a last axis. An index outside [0, classes) gives zeros.
 Tensor one_hot(const Operand& indices, Exact<int64_t> classes, DType dtype = f32);
+// A matrix's diagonal, or the matrix that has a vector as its diagonal.
+Tensor diag(const Operand& x, Exact<int64_t> diagonal = 0);
 Tensor tril(const Operand& x, Exact<int64_t> diagonal = 0);
 Tensor triu(const Operand& x, Exact<int64_t> diagonal = 0);
 

@@ -95,6 +95,12 @@ Tensor from_array(Array array, bool weak = false) {
   return detail::TensorImpl::make({.array = std::move(array), .weak = weak});
 }
 
+std::map<std::string, Tensor> tensors_in(Safetensors contents) {
+  std::map<std::string, Tensor> tensors;
+  for (auto& [key, array] : contents.arrays) tensors.emplace(key, from_array(std::move(array)));
+  return tensors;
+}
+
 }  // namespace
 
 void detail::save(const std::string& path, const FlatTree& tree, const PlainValues& plain,
@@ -139,10 +145,11 @@ Metadata detail::load(const std::string& path, const FlatTree& tree, const Plain
 }
 
 std::map<std::string, Tensor> load_tensors(const std::string& path) {
-  Safetensors contents = value_or_throw(read_safetensors(path));
-  std::map<std::string, Tensor> tensors;
-  for (auto& [key, array] : contents.arrays) tensors.emplace(key, from_array(std::move(array)));
-  return tensors;
+  return tensors_in(value_or_throw(read_safetensors(path)));
+}
+
+std::map<std::string, Tensor> map_tensors(const std::string& path) {
+  return tensors_in(value_or_throw(map_safetensors(path)));
 }
 
 Metadata load_metadata(const std::string& path) {

@@ -35,6 +35,9 @@ Metadata load(const std::string& path, Tree& tree) {
 
 // Whatever a file holds.
 [[nodiscard]] std::map<std::string, Tensor> load_tensors(const std::string& path);
+// The same, but their elements are read from the file when they are needed, and take no memory of
+// their own. Nothing may write into the file while they live; to replace it, as save does, is safe.
+[[nodiscard]] std::map<std::string, Tensor> map_tensors(const std::string& path);
 [[nodiscard]] Metadata load_metadata(const std::string& path);
 
 }  // namespace weft

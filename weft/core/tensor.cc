@@ -153,6 +153,12 @@ const void* Tensor::elements(DType dtype, SourceLocation where) const {
   return array.data();
 }
 
+std::span<const std::byte> Tensor::bytes(SourceLocation where) const {
+  const CallSite site("bytes", where);
+  const Array& array = detail::array_of(*this);
+  return {array.data(), static_cast<size_t>(array.type().byte_size())};
+}
+
 void Tensor::read(DType dtype, void* destination, int64_t count, SourceLocation where) const {
   const CallSite site(count == 1 ? "item" : "to_vector", where);
   const Array& array = detail::array_of(*this);
@@ -185,6 +191,20 @@ Tensor tensor_from_bytes(std::span<const std::byte> bytes, const Shape& shape, D
   return TensorImpl::make({.array = std::move(array)});
 }
 
+Tensor detail::stack_rows(const std::vector<Tensor>& rows, SourceLocation where) {
+  const CallSite site("tensor", where);
+  if (rows.empty()) fail("empty braces have no shape; use zeros");
+  std::vector<std::byte> bytes;
+  for (const Tensor& row : rows) {
+    if (row.shape() != rows[0].shape())
+      fail("the rows differ in shape: ", describe(rows[0].shape()), " and ", describe(row.shape()));
+    std::ranges::copy(row.bytes(), std::back_inserter(bytes));
+  }
+  Shape shape = rows[0].shape();
+  shape.insert(shape.begin(), std::ssize(rows));
+  return tensor_from_bytes(bytes, shape, rows[0].dtype());
+}
+
 Tensor borrow_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dtype,
                     SourceLocation where) {
   const CallSite site("borrow", where);
@@ -206,6 +226,12 @@ std::string to_string(const Tensor& tensor) {
 
 std::ostream& operator<<(std::ostream& stream, const Tensor& tensor) {
   return stream << to_string(tensor);
+}
+
+std::string to_string(const Shape& shape) { return detail::describe(shape); }
+
+std::ostream& operator<<(std::ostream& stream, const Shape& shape) {
+  return stream << to_string(shape);
 }
 
 }  // namespace weft

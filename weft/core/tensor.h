@@ -24,6 +24,9 @@ template <typename T>
 concept Arithmetic = std::is_arithmetic_v<std::remove_cvref_t<T>>;
 
 class Operand;
+class Selection;
+class Slice;
+class Subscript;
 
 namespace detail {
 
@@ -102,8 +105,17 @@ class [[nodiscard]] Tensor {
     return values;
   }
 
+  // The same elements as they are stored.
+  std::span<const std::byte> bytes(SourceLocation where = SourceLocation::current()) const;
+
   // take(*this, index, 0).
   Tensor operator[](const Operand& index) const;
+  // x[{0, Slice(1, 3)}] reads, and x.at({0, Slice(1, 3)}).set(y) gives a changed copy. See
+  // subscript.h.
+  Tensor operator[](const Slice& slice) const;
+  Tensor operator[](std::initializer_list<Subscript> subscripts) const;
+  Selection at(const Subscript& subscript) const;
+  Selection at(std::initializer_list<Subscript> subscripts) const;
 
  private:
   friend struct detail::TensorImpl;
@@ -170,6 +182,43 @@ Tensor tensor(std::initializer_list<T> values) {
   return tensor(std::span(values.begin(), values.size()));
 }
 
+namespace detail {
+
+template <typename T>
+using Row = std::initializer_list<T>;
+
+// Stacks tensors on the host, and refuses those of different shapes.
+Tensor stack_rows(const std::vector<Tensor>& rows, SourceLocation where);
+
+template <typename T>
+Tensor from_rows(Row<T> rows, SourceLocation where) {
+  if constexpr (Arithmetic<T>) {
+    return tensor(rows);
+  } else {
+    std::vector<Tensor> parts;
+    for (const T& row : rows) parts.push_back(from_rows(row, where));
+    return stack_rows(parts, where);
+  }
+}
+
+}  // namespace detail
+
+// tensor({{1, 2}, {3, 4}}), with up to four axes.
+template <Arithmetic T>
+Tensor tensor(detail::Row<detail::Row<T>> rows, SourceLocation where = SourceLocation::current()) {
+  return detail::from_rows(rows, where);
+}
+template <Arithmetic T>
+Tensor tensor(detail::Row<detail::Row<detail::Row<T>>> rows,
+              SourceLocation where = SourceLocation::current()) {
+  return detail::from_rows(rows, where);
+}
+template <Arithmetic T>
+Tensor tensor(detail::Row<detail::Row<detail::Row<detail::Row<T>>>> rows,
+              SourceLocation where = SourceLocation::current()) {
+  return detail::from_rows(rows, where);
+}
+
 template <typename T, size_t kExtent>
 Tensor borrow(std::span<T, kExtent> values, const Shape& shape,
               SourceLocation where = SourceLocation::current()) {
@@ -181,5 +230,8 @@ std::string type_string(const Tensor& tensor);
 // The type and the elements, with the middle of a long axis left out.
 std::string to_string(const Tensor& tensor);
 std::ostream& operator<<(std::ostream& stream, const Tensor& tensor);
+// "[2, 3]". A Shape is a std::vector, so its operator needs `using namespace weft`.
+std::string to_string(const Shape& shape);
+std::ostream& operator<<(std::ostream& stream, const Shape& shape);
 
 }  // namespace weft

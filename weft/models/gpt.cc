@@ -1,8 +1,7 @@
 #include "weft/models/gpt.h"
 
-#include "weft/core/ops.h"
 #include "weft/core/scope.h"
-#include "weft/models/internal/refuse.h"
+#include "weft/models/internal/forward.h"
 
 namespace weft::models {
 namespace {
@@ -10,18 +9,13 @@ namespace {
 // [B, T] -> [B, T, width]
 Tensor embed_tokens(const GptConfig& config, const GptParams& params, const Tensor& tokens,
                     const std::optional<Tensor>& position) {
-  if (tokens.rank() != 2 || !is_integer(tokens.dtype())) {
-    refuse("expected integer tokens [batch, length], not ", type_string(tokens));
-  }
-  const int64_t length = tokens.dim(1);
-  if (length > config.context) {
-    refuse(length, " tokens are more than the model's context of ", config.context);
-  }
+  nn::check_tokens(tokens, config.context, params.tokens);
   const Scope scope("embedding");
+  const int64_t length = tokens.dim(1);
   const Tensor& table = params.positions.table;
-  return nn::embed(params.tokens, tokens) + (position
-                                                 ? dynamic_slice_in_dim(table, *position, length, 0)
-                                                 : slice(table, 0, 0, length));
+  return nn::embed(params.tokens, tokens) +
+         (position ? take(table, nn::positions_from(*position, length))
+                   : slice(table, 0, 0, length));
 }
 
 // [..., width] -> [..., vocabulary]
@@ -63,7 +57,7 @@ Tensor gpt(const GptConfig& config, const GptParams& params, const Operand& toke
   const CallSite site("gpt", tokens.where());
   Tensor x = embed_tokens(config, params, tokens.value(), position);
   x = nn::transformer(config.transformer, params.transformer, x, cache, position);
-  return logits_of(config, params, take(x, last, 1));
+  return logits_of(config, params, nn::row_at(x, last));
 }
 
 }  // namespace weft::models

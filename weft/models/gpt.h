@@ -30,7 +30,8 @@ Tensor gpt(const GptConfig& config, const GptParams& params, const Operand& toke
            const nn::ForwardOptions& options = {});
 
 // Appends tokens [batch, length] to the cache at `position`, and returns the logits that follow
-// the one at index `last` of them, [batch, vocabulary]. Those after `last` may be padding.
+// the one at index `last` of them, [batch, vocabulary]. Those after `last` may be padding. Both
+// are scalars, or have one element for each text.
 Tensor gpt(const GptConfig& config, const GptParams& params, const Operand& tokens,
            nn::KeyValueCache& cache, const Tensor& position, const Tensor& last);
 

@@ -1,4 +1,4 @@
-// Text to tokens and back: GPT-2's byte-level BPE, or plain bytes.
+// Text to tokens and back: byte-level BPE, or plain bytes.
 
 #pragma once
 
@@ -11,6 +11,8 @@
 #include <vector>
 
 namespace weft::models {
+
+class Bpe;
 
 // Copies share their tables, and any number of threads may use one.
 class Tokenizer {
@@ -36,9 +38,10 @@ class Tokenizer {
   std::optional<int32_t> end_of_text() const;
   // What from_json reads. Empty for bytes.
   std::string to_json() const;
+  // Writes tokenizer.json and tokenizer_config.json, as transformers reads them.
+  void to_folder(const std::string& folder) const;
 
  private:
-  class Bpe;
   std::shared_ptr<const Bpe> bpe_;
 };
 

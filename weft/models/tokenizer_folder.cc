@@ -7,7 +7,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 
-#include "weft/models/internal/json.h"
+#include "weft/models/internal/bpe.h"
 #include "weft/models/tokenizer.h"
 #include "weft/runtime/base/status.h"
 #include "weft/runtime/io/file.h"
@@ -15,12 +15,17 @@
 namespace weft::models {
 namespace {
 
-constexpr char kEndOfText[] = "<|endoftext|>";
-
 // In the order in which transformers gives ids to those that have none.
 constexpr const char* kRoles[] = {"bos_token", "eos_token", "unk_token", "sep_token",
                                   "pad_token", "cls_token", "mask_token"};
 constexpr const char* kTokenLists[] = {"additional_special_tokens", "extra_special_tokens"};
+
+// These do not change the ids of a text, and are only handed on.
+constexpr const char* kKeptSettings[] = {"chat_template", "model_max_length", "padding_side"};
+
+constexpr char kQwenWords[] =
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*)"
+    R"(|\s*[\r\n]+|\s+(?!\S)|\s+)";
 
 // Null if there is no such file.
 Json read_json(const std::string& path) {
@@ -47,15 +52,49 @@ Json read_settings(const std::string& folder) {
   if (member(settings, "tokenizer_class").is_null()) {
     settings["tokenizer_class"] = member(read_json(folder + "/config.json"), "tokenizer_class");
   }
+  if (const std::string path = folder + "/chat_template.jinja"; std::filesystem::exists(path))
+    settings["chat_template"] = value_or_throw(read_text(path));
   return settings;
 }
 
-// GPT-2's class has defaults of its own. The generic one runs tokenizer.json as it is.
-bool has_gpt2_class(const Json& settings) {
+bool names_class(const Json& settings, const std::string& name) {
+  const Json& given = member(settings, "tokenizer_class");
+  return given == name || given == name + "Fast";
+}
+
+// GPT-2's class and Qwen's have defaults of their own. The generic one runs tokenizer.json as it
+// is.
+bool has_class_defaults(const Json& settings) {
   const Json& name = member(settings, "tokenizer_class");
-  if (name == "PreTrainedTokenizerFast" || name == "TokenizersBackend") return false;
-  if (name.is_null() || name == "GPT2Tokenizer" || name == "GPT2TokenizerFast") return true;
+  if (names_class(settings, "PreTrainedTokenizer") || name == "TokenizersBackend") return false;
+  if (name.is_null() || names_class(settings, "GPT2Tokenizer") ||
+      names_class(settings, "Qwen2Tokenizer"))
+    return true;
   refuse_setting("tokenizer_class", name);
+}
+
+// Those two also bring their own way to cut words, whatever tokenizer.json says.
+void apply_class(const Json& settings, Json& tokenizer) {
+  Json& splitter = tokenizer["pre_tokenizer"];
+  Json bytes = {{"type", "ByteLevel"},
+                {"add_prefix_space", flag(settings, "add_prefix_space")},
+                {"trim_offsets", true}};
+  if (names_class(settings, "Qwen2Tokenizer")) {
+    bytes["use_regex"] = false;
+    const Json words = {{"type", "Split"},
+                        {"pattern", {{"Regex", kQwenWords}}},
+                        {"behavior", "Isolated"},
+                        {"invert", false}};
+    splitter = {{"type", "Sequence"}, {"pretokenizers", Json::array({words, bytes})}};
+    tokenizer["normalizer"] = {{"type", "NFC"}};
+  } else if (names_class(settings, "GPT2Tokenizer")) {
+    if (member(splitter, "type") != "ByteLevel") splitter = bytes;
+    tokenizer["pre_tokenizer"]["use_regex"] = true;
+    tokenizer.erase("normalizer");
+  } else {
+    return;
+  }
+  tokenizer["model"]["ignore_merges"] = false;
 }
 
 // A token is given as its text, or as an object with flags.
@@ -140,13 +179,14 @@ std::map<std::string, int64_t> add_tokens(const std::string& folder, const Json&
 
 // Versions of transformers differ in which file they follow where the two disagree.
 void settle_prefix_space(const Json& settings, Json& tokenizer) {
-  Json& splitter = tokenizer["pre_tokenizer"];
+  Json& steps = tokenizer["pre_tokenizer"];
+  Json& splitter = member(steps, "pretokenizers").empty() ? steps : steps["pretokenizers"].back();
   const bool in_file = flag(splitter, "add_prefix_space");
   const bool wanted = flag(settings, "add_prefix_space");
   if (in_file == wanted) return;
-  if (has_gpt2_class(settings) && settings.contains("add_prefix_space")) {
+  if (has_class_defaults(settings) && settings.contains("add_prefix_space")) {
     splitter["add_prefix_space"] = wanted;
-  } else if (has_gpt2_class(settings) || wanted) {
+  } else if (has_class_defaults(settings) || wanted) {
     fail(
         "tokenizer.json and tokenizer_config.json disagree about \"add_prefix_space\": give it "
         "the same value in both");
@@ -167,28 +207,40 @@ Json template_of(const Json& settings, const std::map<std::string, int64_t>& ids
   return processor;
 }
 
-Tokenizer apply_settings(const std::string& folder, Json tokenizer, bool has_tokenizer_file) {
+Json settings_to_keep(const Json& settings) {
+  Json kept = Json::object();
+  for (const char* key : kKeptSettings) kept[key] = member(settings, key);
+  for (const char* role : kRoles) {
+    if (!member(settings, role).is_null()) kept[role] = content_of(settings[role]);
+  }
+  return without_nulls(kept);
+}
+
+std::shared_ptr<const Bpe> apply_settings(const std::string& folder, Json tokenizer,
+                                          bool has_tokenizer_file) {
   Json settings = read_settings(folder);
   for (const char* key : {"auto_map", "fast_tokenizer_files"}) require_setting(settings, key, {});
   require_setting(settings, "do_lower_case", false);
   require_setting(settings,
                   "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output", false);
-  if (has_gpt2_class(settings) && tokenizer.at("model").at("vocab").contains(kEndOfText)) {
+  if (has_class_defaults(settings) && tokenizer.at("model").at("vocab").contains(kEndOfText)) {
     for (const char* role : {"bos_token", "eos_token", "unk_token"}) {
       if (!settings.contains(role)) settings[role] = kEndOfText;
     }
   }
   const std::map<std::string, int64_t> ids = add_tokens(folder, settings, tokenizer);
+  apply_class(settings, tokenizer);
   settle_prefix_space(settings, tokenizer);
+  tokenizer["tokenizer_config"] = settings_to_keep(settings);
   if (const Json& eos = member(settings, "eos_token"); !eos.is_null()) {
     tokenizer["eos_token"] = content_of(eos);
   }
   if (flag(settings, "split_special_tokens")) tokenizer["split_special_tokens"] = true;
   if (!has_tokenizer_file) tokenizer["post_processor"] = template_of(settings, ids);
 
-  Tokenizer result = Tokenizer::from_json(tokenizer.dump());
+  auto result = std::make_shared<const Bpe>(tokenizer);
   // Beside a tokenizer.json, only some versions of transformers obey these two keys.
-  const std::vector<int32_t> frame = result.encode("");
+  const std::vector<int32_t> frame = result->encode("");
   for (const std::string role : {"bos_token", "eos_token"}) {
     if (!flag(settings, "add_" + role) || member(settings, role).is_null()) continue;
     if (std::ranges::count(frame, ids.at(content_of(settings[role]))) != 0) continue;
@@ -207,11 +259,13 @@ std::optional<Tokenizer> Tokenizer::from_folder(const std::string& folder) {
     if (vocabulary.is_null()) return std::nullopt;
     tokenizer = from_vocabulary(vocabulary, folder + "/merges.txt");
   }
-  return blaming(folder, [&] {
+  Tokenizer result;
+  result.bpe_ = blaming(folder, [&] {
     return reading_json("the tokenizer", [&] {
       return apply_settings(folder, std::move(tokenizer), has_tokenizer_file);
     });
   });
+  return result;
 }
 
 }  // namespace weft::models

@@ -3,15 +3,11 @@
 #include <cmath>
 
 #include "weft/core/control_flow.h"
-#include "weft/core/ops.h"
-#include "weft/core/random.h"
 #include "weft/core/scope.h"
-#include "weft/models/internal/refuse.h"
+#include "weft/models/internal/forward.h"
 
 namespace weft::nn {
 namespace {
-
-constexpr int64_t kMaxLayers = 4096;
 
 using Attend = std::function<Tensor(const Tensor& q, const Tensor& k, const Tensor& v)>;
 
@@ -47,16 +43,6 @@ Block init_block(const Initializer& init, const TransformerConfig& config) {
           .mlp_norm = init_layer_norm(init, config.width),
           .up = init_linear(init, config.width, config.hidden, stddev),
           .down = init_linear(init, config.hidden, config.width, residual)};
-}
-
-// The same options, with a key of their own.
-ForwardOptions fork(ForwardOptions options, const Operand& index) {
-  if (options.dropout != 0) options.key = random::fold_in(options.key, index);
-  return options;
-}
-
-Tensor drop(const Tensor& x, const ForwardOptions& options) {
-  return dropout(x, options.dropout, options.key);
 }
 
 Tensor self_attention(const TransformerConfig& config, const Block& block, const Tensor& x,
@@ -145,13 +131,8 @@ Tensor transformer(const TransformerConfig& config, const Transformer& params, c
 KeyValueCache init_cache(const TransformerConfig& config, Exact<int64_t> batch,
                          Exact<int64_t> capacity, DType dtype) {
   validate(config);
-  const Shape shape{batch, capacity, config.heads, config.width / config.heads};
-  KeyValueCache cache;
-  for (int i = 0; i < config.layers; ++i) {
-    cache.keys.push_back(zeros(shape, dtype));
-    cache.values.push_back(zeros(shape, dtype));
-  }
-  return cache;
+  return init_cache(config.layers, {batch, capacity, config.heads, config.width / config.heads},
+                    dtype);
 }
 
 Tensor transformer(const TransformerConfig& config, const Transformer& params, const Operand& input,
@@ -163,14 +144,11 @@ Tensor transformer(const TransformerConfig& config, const Transformer& params, c
   if (cache.keys.size() != config.layers || cache.values.size() != config.layers) {
     refuse("the cache has ", cache.keys.size(), " layers, not ", config.layers);
   }
-  const Tensor mask = causal_mask(x.dim(1), cache.keys[0].dim(1), position);
   Tensor y = x;
   for (int i = 0; i < config.layers; ++i) {
     const Scope scope(absl::StrCat("block", i));
     const auto attend = [&](const Tensor& q, const Tensor& k, const Tensor& v) {
-      cache.keys[i] = dynamic_update_slice_in_dim(cache.keys[i], k, position, 1);
-      cache.values[i] = dynamic_update_slice_in_dim(cache.values[i], v, position, 1);
-      return attention(q, cache.keys[i], cache.values[i], mask);
+      return attention(q, k, v, cache, i, position);
     };
     y = apply_block(config, params.blocks[i], y, attend, {});
   }

@@ -47,16 +47,11 @@ Transformer init_transformer(const Initializer& init, const TransformerConfig& c
 Tensor transformer(const TransformerConfig& config, const Transformer& params, const Operand& x,
                    const std::optional<Tensor>& mask, const ForwardOptions& options = {});
 
-// Every layer's keys and values, each [batch, capacity, heads, head width].
-struct KeyValueCache {
-  std::vector<Tensor> keys, values;
-  WEFT_FIELDS(keys, values);
-};
 KeyValueCache init_cache(const TransformerConfig& config, Exact<int64_t> batch,
                          Exact<int64_t> capacity, DType dtype = f32);
 
-// Runs the causal transformer on the positions from `position` on, which must fit in the cache, and
-// writes their keys and values into it. The layers must be apart.
+// Runs the causal transformer on the positions from `position` on, which is as for attention() with
+// a cache. The layers must be apart.
 Tensor transformer(const TransformerConfig& config, const Transformer& params, const Operand& x,
                    KeyValueCache& cache, const Tensor& position);
 

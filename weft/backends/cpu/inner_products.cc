@@ -23,6 +23,23 @@ Value sum_each(CodeBuilder& b, Values vectors) {
   return b.concatenate(vectors);
 }
 
+// Whether the columns are many, and follow one another in memory.
+bool is_one_stream(const Blocking& s, const MatmulOperand& columns) {
+  return s.layout.n > s.strip && columns.depth_stride() == 1 && columns.line_stride() == s.layout.k;
+}
+
+// The processor's own prefetcher loses its way among a strip's short columns. So for each `count`
+// elements that are read, as many are asked for in the order of memory.
+void prefetch_ahead(const KernelContext& k, const Blocking& s, const MatmulOperand& columns,
+                    Value left, const IndexExpr& done, int64_t count) {
+  constexpr int64_t kLeastAhead = 8 << 10;
+  const int64_t ahead = std::max(kLeastAhead, s.strip * s.layout.k * columns.element_bytes());
+  const Value here =
+      columns.address(left, k.b.convert(k.nest.value_of(done), k.b.integer_type(64)));
+  for (int64_t byte = 0; byte < count * columns.element_bytes(); byte += kAlignment)
+    k.b.prefetch(k.b.advance(here, k.b.integer_type(8), ahead + byte), /*is_urgent=*/true);
+}
+
 }  // namespace
 
 Values inner_products(const KernelContext& k, const Blocking& s, const MatmulOperand& rows,
@@ -53,14 +70,24 @@ Values inner_products(const KernelContext& k, const Blocking& s, const MatmulOpe
     return totals;
   };
   const Values zeros(s.band * s.strip, b.splat(b.constant(s.arithmetic.sum_type(b), 0), lanes));
+  // A turn of the loop takes a cache line from each column.
+  const int64_t turn = std::max(vector, kAlignment / columns.element_bytes());
+  const auto take_turn = [&](const IndexExpr& depth, int64_t count, ValueRange before) {
+    if (is_one_stream(s, columns))
+      prefetch_ahead(k, s, columns, left, depth * s.strip, count * s.strip);
+    Values totals(before);
+    for (int64_t i = 0; i < count; i += vector)
+      totals = step(depth + i, std::min(vector, count - i), totals);
+    return totals;
+  };
   const Values totals =
       k.nest.repeat(s.layout.k / run, zeros, [&](const IndexExpr& i, ValueRange before) {
         const Values now =
-            k.nest.repeat(run / vector, before, [&](const IndexExpr& j, ValueRange so_far) {
-              return step(i * run + j * vector, vector, so_far);
+            k.nest.repeat(run / turn, before, [&](const IndexExpr& j, ValueRange so_far) {
+              return take_turn(i * run + j * turn, turn, so_far);
             });
-        const int64_t rest = run % vector;
-        return rest == 0 ? now : step(i * run + (run - rest), rest, now);
+        const int64_t rest = run % turn;
+        return rest == 0 ? now : take_turn(i * run + (run - rest), rest, now);
       });
   const Value sums = sum_each(b, totals);
   return llvm::map_to_vector(llvm::seq(s.band), [&](int64_t i) {

@@ -402,7 +402,9 @@ void plan_large_matmul(KernelPlan& plan) {
   const Blocking blocking(cast<DotGeneralOp>(plan.stages[0].roots[0]), plan.processor);
   const MatmulLayout& layout = blocking.layout;
   plan.tiles = blocking.tasks(blocking.block_for(1));
-  if (layout.batch * layout.m * layout.n * layout.k / 2 >= kParallelWork) {
+  // However few the rows, the right operand has to be read.
+  const int64_t work = layout.batch * layout.n * layout.k * std::max<int64_t>(layout.m, 4) / 2;
+  if (work >= kParallelWork) {
     plan.tasks = plan.tiles;
     for (int threads = 1; threads <= Blocking::kMostThreads; ++threads) {
       const Blocking::Block block = blocking.block_for(threads);

@@ -58,9 +58,10 @@ Blocking::Blocking(stablehlo::DotGeneralOp op, const Processor& processor)
         run_along(op.getRhs(), ir::rank_of(op) - 1).stride == 1)
       slab = std::min<int64_t>(slab, kStreamedSlab);
   }
-  panel = strip *
-          std::min(layout.n / strip, balanced(divideCeil(layout.n, strip),
-                                              std::max<int64_t>(kPanelLines * line / strip, 1), 1));
+  // Nothing is packed for inner products, and narrow panels share out evenly.
+  const int64_t widest = layout.takes_inner_products ? line : kPanelLines * line;
+  panel = strip * std::min(layout.n / strip, balanced(divideCeil(layout.n, strip),
+                                                      std::max<int64_t>(widest / strip, 1), 1));
   slabs = slab >= run ? divideCeil(steps, slab) : steps / run * slabs_per_run();
   bands = divideCeil(layout.m, band);
   panels = divideCeil(layout.n, panel);

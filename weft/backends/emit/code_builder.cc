@@ -405,8 +405,8 @@ void CodeBuilder::copy_bytes(Value to, Value from, int64_t bytes) {
   create<llvm_ir::MemcpyOp>(to, from, index(bytes), /*isVolatile=*/false);
 }
 
-void CodeBuilder::prefetch(Value pointer) {
-  create<llvm_ir::Prefetch>(pointer, /*rw=*/0, /*hint=*/2, /*cache=*/1);
+void CodeBuilder::prefetch(Value pointer, bool is_urgent) {
+  create<llvm_ir::Prefetch>(pointer, /*rw=*/0, /*hint=*/is_urgent ? 3 : 2, /*cache=*/1);
 }
 
 }  // namespace weft

@@ -144,8 +144,9 @@ class CodeBuilder {
   Value gather(Value pointers, Type element, Value mask = {}, int alignment = 0);
   void store(Value value, Value pointer, int alignment = 0);
   void copy_bytes(Value to, Value from, int64_t bytes);
-  // Asks for a line to be brought near, but not into the first-level cache. Any address will do.
-  void prefetch(Value pointer);
+  // Asks for a line to be brought near: if it is urgent, into the first-level cache. Any address
+  // will do.
+  void prefetch(Value pointer, bool is_urgent = false);
 
  private:
   Values unify(std::initializer_list<Arg> args, int64_t width = 1);

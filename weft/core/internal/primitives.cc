@@ -26,6 +26,7 @@ ir::Window to_ir(const Window& window, ir::DimsRef sizes = {}) {
           .strides = ir::Dims(ir::DimsRef(window.strides)),
           .low = ir::Dims(ir::DimsRef(window.low)),
           .high = ir::Dims(ir::DimsRef(window.high)),
+          .base_dilations = ir::Dims(ir::DimsRef(window.base_dilations)),
           .dilations = ir::Dims(ir::DimsRef(window.dilations))};
 }
 
@@ -40,6 +41,14 @@ stablehlo::GatherDimensionNumbersAttr gather_numbers(int64_t rank, int64_t indic
   }
   return stablehlo::GatherDimensionNumbersAttr::get(builder().getContext(), offsets, axis, batching,
                                                     batching, axis, batch_rank);
+}
+
+stablehlo::GatherDimensionNumbersAttr block_numbers(const Tensor& x, const Tensor& starts,
+                                                    const Dims& axes) {
+  const int64_t batch_rank = starts.rank() - 1;
+  return stablehlo::GatherDimensionNumbersAttr::get(
+      builder().getContext(), ir::dim_range(batch_rank, batch_rank + x.rank()), {}, {}, {}, axes,
+      batch_rank);
 }
 
 }  // namespace
@@ -128,6 +137,17 @@ Tensor scatter(const Tensor& x, const Tensor& indices, const Tensor& updates, in
   const auto numbers = ir::to_scatter(gather_numbers(x.rank(), indices.rank(), {axis}));
   return wrap(
       builder().scatter(values({x}), value(indices), values({updates}), numbers, body(combine))[0]);
+}
+
+Tensor gather_blocks(const Tensor& x, const Tensor& starts, const Dims& axes, const Shape& sizes) {
+  return wrap(builder().gather(value(x), value(starts), block_numbers(x, starts, axes), sizes));
+}
+
+Tensor scatter_blocks(const Tensor& x, const Tensor& starts, const Dims& axes,
+                      const Tensor& updates, TensorFunction combine) {
+  const auto numbers = ir::to_scatter(block_numbers(x, starts, axes));
+  return wrap(
+      builder().scatter(values({x}), value(starts), values({updates}), numbers, body(combine))[0]);
 }
 
 Tensors reduce(const Tensors& operands, const Tensors& inits, const Dims& axes,

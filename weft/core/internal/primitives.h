@@ -45,6 +45,12 @@ Tensor gather(const Tensor& x, const Tensor& indices, Indexing indexing);
 Tensor scatter(const Tensor& x, const Tensor& indices, const Tensor& updates, int64_t axis,
                TensorFunction combine);
 
+// Indexing of several axes. Each row of `starts` places a block of `sizes`, and the blocks follow
+// the other axes of `starts` in the result, or in `updates`.
+Tensor gather_blocks(const Tensor& x, const Tensor& starts, const Dims& axes, const Shape& sizes);
+Tensor scatter_blocks(const Tensor& x, const Tensor& starts, const Dims& axes,
+                      const Tensor& updates, TensorFunction combine);
+
 // `combine` maps the accumulators, followed by the elements, to the accumulators.
 Tensors reduce(const Tensors& operands, const Tensors& inits, const Dims& axes,
                TensorFunction combine);
@@ -53,7 +59,7 @@ Tensors sort(const Tensors& operands, int64_t axis, TensorFunction is_before);
 Tensors top_k(const Tensor& x, int64_t k);
 
 struct Window {
-  Dims strides, low, high, dilations;
+  Dims strides, low, high, dilations, base_dilations = {};
 };
 Tensor reduce_window(const Tensor& x, const Tensor& init, const Shape& sizes, const Window& window,
                      TensorFunction combine);

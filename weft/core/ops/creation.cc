@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "weft/core/internal/primitives.h"
 
@@ -77,6 +78,20 @@ Tensor arange(Exact<int64_t> start, Exact<int64_t> stop, Exact<int64_t> step, DT
     const Tensor index = iota({count}, 0, dtype);
     return step > 0 ? first + index * int64_t{step} : first - index * -static_cast<uint64_t>(step);
   });
+}
+
+Tensor detail::float_range(double start, double stop, double step, DType dtype,
+                           SourceLocation where) {
+  const CallSite site("arange", where);
+  if (step == 0) fail("the step is 0");
+  if (!is_float(dtype)) fail("floats need a float dtype, not ", describe(dtype));
+  const double count = std::max(std::ceil((stop - start) / step), 0.0);
+  if (!(count <= kMaxElements)) fail("cannot count from ", start, " to ", stop, " by ", step);
+  return run_op("arange of floats", {start, step}, {count, dtype},
+                [&](const Tensor& first, const Tensor& distance) {
+                  return cast(first + iota({static_cast<int64_t>(count)}, 0, f64) * distance,
+                              dtype);
+                });
 }
 
 Tensor linspace(const Operand& start, const Operand& stop, Exact<int64_t> count, DType dtype) {

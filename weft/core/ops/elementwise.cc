@@ -164,15 +164,25 @@ Tensor sqrt(const Operand& x) { return emit("sqrt", kInexact, "stablehlo.sqrt", 
 Tensor rsqrt(const Operand& x) { return emit("rsqrt", kInexact, "stablehlo.rsqrt", {x}); }
 Tensor cbrt(const Operand& x) { return emit("cbrt", kInexact, "stablehlo.cbrt", {x}); }
 Tensor exp(const Operand& x) { return emit("exp", kInexact, "stablehlo.exponential", {x}); }
+Tensor exp2(const Operand& x) { return emit("exp2", kFloat, "stablehlo.exp2", {x}); }
 Tensor expm1(const Operand& x) {
   return emit("expm1", kInexact, "stablehlo.exponential_minus_one", {x});
 }
 Tensor log(const Operand& x) { return emit("log", kInexact, "stablehlo.log", {x}); }
+Tensor log2(const Operand& x) { return emit("log2", kFloat, "stablehlo.log2", {x}); }
 Tensor log1p(const Operand& x) { return emit("log1p", kInexact, "stablehlo.log_plus_one", {x}); }
 Tensor sin(const Operand& x) { return emit("sin", kInexact, "stablehlo.sine", {x}); }
 Tensor cos(const Operand& x) { return emit("cos", kInexact, "stablehlo.cosine", {x}); }
 Tensor tan(const Operand& x) { return emit("tan", kInexact, "stablehlo.tan", {x}); }
 Tensor tanh(const Operand& x) { return emit("tanh", kInexact, "stablehlo.tanh", {x}); }
+Tensor asin(const Operand& x) { return emit("asin", kInexact, "chlo.asin", {x}); }
+Tensor acos(const Operand& x) { return emit("acos", kInexact, "chlo.acos", {x}); }
+Tensor atan(const Operand& x) { return emit("atan", kInexact, "chlo.atan", {x}); }
+Tensor sinh(const Operand& x) { return emit("sinh", kInexact, "chlo.sinh", {x}); }
+Tensor cosh(const Operand& x) { return emit("cosh", kInexact, "chlo.cosh", {x}); }
+Tensor asinh(const Operand& x) { return emit("asinh", kInexact, "chlo.asinh", {x}); }
+Tensor acosh(const Operand& x) { return emit("acosh", kInexact, "chlo.acosh", {x}); }
+Tensor atanh(const Operand& x) { return emit("atanh", kInexact, "chlo.atanh", {x}); }
 Tensor sigmoid(const Operand& x) { return emit("sigmoid", kInexact, "stablehlo.logistic", {x}); }
 Tensor erf(const Operand& x) { return emit("erf", kFloat, "chlo.erf", {x}); }
 Tensor erfc(const Operand& x) { return emit("erfc", kFloat, "chlo.erfc", {x}); }
@@ -247,6 +257,20 @@ Tensor operator%(const Operand& x, const Operand& y) {
 Tensor clip(const Operand& x, const Operand& low, const Operand& high) {
   return broadcasting_op("clip", kAny, {x, low, high},
                          [](const Tensors& v) { return minimum(maximum(v[0], v[1]), v[2]); });
+}
+
+Tensor isclose(const Operand& x, const Operand& y, double rtol, double atol) {
+  const auto body = [&](const Tensors& v) {
+    // The default tolerances are below what a narrow float holds.
+    const Tensor a = size_of(v[0].dtype()) < 4 ? cast(v[0], f32) : v[0], b = cast(v[1], a.dtype());
+    return (a == b) | (isfinite(b) & (abs(a - b) <= atol + rtol * abs(b)));
+  };
+  return broadcasting_op("isclose", kInexact, {x, y}, body, {rtol, atol});
+}
+
+Tensor allclose(const Operand& x, const Operand& y, double rtol, double atol) {
+  const CallSite site("allclose", x.where());
+  return all(isclose(x, y, rtol, atol));
 }
 
 Tensor where(const Operand& condition, const Operand& if_true, const Operand& if_false) {

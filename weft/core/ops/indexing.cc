@@ -1,7 +1,9 @@
 // Ops that read or replace chosen elements.
 
 #include <algorithm>
+#include <bit>
 
+#include "weft/core/internal/indices.h"
 #include "weft/core/internal/reduction.h"
 
 namespace weft {
@@ -9,10 +11,7 @@ namespace weft {
 using namespace detail;
 using primitive::Dims;
 
-namespace {
-
-// The index in a signed dtype of at least 32 bits, with negative values counted from the end.
-Tensor wrap_index(const Tensor& index, int64_t size) {
+Tensor detail::wrap_index(const Tensor& index, int64_t size) {
   const DType dtype = index.dtype();
   if (!is_integer(dtype)) fail("indices must be integers, not ", type_string(index));
   const DType wide =
@@ -28,6 +27,16 @@ Tensor wrap_index(const Tensor& index, int64_t size) {
       cast(index.is_weak() ? clip(cast(index, i64), -size - 1, size) : index, wide);
   return is_unsigned_integer(dtype) ? result : where(result < 0, result + size, result);
 }
+
+Tensor detail::cast_update(const Tensor& update, const Tensor& x) {
+  if ((is_inexact(update.dtype()) && !is_inexact(x.dtype())) ||
+      (is_complex(update.dtype()) && !is_complex(x.dtype()))) {
+    fail("cannot write ", type_string(update), " into ", type_string(x), "; use astype");
+  }
+  return cast(update, x.dtype());
+}
+
+namespace {
 
 Tensors wrap_starts(const Tensor& x, std::span<const Tensor> starts) {
   if (starts.size() != x.rank()) fail(starts.size(), " offsets do not suit ", type_string(x));
@@ -58,15 +67,6 @@ void check_block(const Tensor& x, const Shape& sizes) {
 Tensor read_block(const Tensor& x, std::span<const Tensor> starts, const Shape& sizes) {
   check_block(x, sizes);
   return primitive::dynamic_slice(x, wrap_starts(x, starts), sizes);
-}
-
-// An update may not change x's dtype, so it may not lose its fraction on the way in.
-Tensor cast_update(const Tensor& update, const Tensor& x) {
-  if ((is_inexact(update.dtype()) && !is_inexact(x.dtype())) ||
-      (is_complex(update.dtype()) && !is_complex(x.dtype()))) {
-    fail("cannot write ", type_string(update), " into ", type_string(x), "; use astype");
-  }
-  return cast(update, x.dtype());
 }
 
 Tensor write_block(const Tensor& x, const Tensor& update, std::span<const Tensor> starts) {
@@ -221,6 +221,55 @@ Tensor dynamic_update_slice_in_dim(const Operand& x, const Operand& update, cons
                 [&](const Tensor& v, const Tensor& block, const Tensor& at) {
                   return write_block(v, block, start_on_axis(v, at, axis));
                 });
+}
+
+Tensor segment_sum(const Operand& x, const Operand& segments, Exact<int64_t> count) {
+  return run_op("segment_sum", {x, segments}, count, [&](const Tensor& v, const Tensor& ids) {
+    if (v.rank() == 0 || ids.shape() != Shape{v.dim(0)} || !is_integer(ids.dtype()))
+      fail(type_string(v), " needs one integer for each row, not ", type_string(ids));
+    const Tensor index = where(ids < 0, int64_t{count}, wrap_index(ids, count));
+    return accumulating(with_room_to_sum(v, v.dim(0)), [&](const Tensor& wide) {
+      Shape shape = v.shape();
+      shape[0] = count;
+      return scatter_add(zeros(shape, wide.dtype()), index, wide);
+    });
+  });
+}
+
+Tensor searchsorted(const Operand& sorted, const Operand& values, Side side) {
+  return run_op("searchsorted", {sorted, values}, side, [&](const Tensor& table, const Tensor& v) {
+    if (table.rank() != 1) fail("the sorted tensor must have one axis, not ", type_string(table));
+    const int64_t size = table.dim(0);
+    if (size > INT32_MAX / 2) fail("the indices do not fit in i32");
+    const auto is_less = [](const Tensor& a, const Tensor& b) {
+      return (a < b) | (isnan(b) & ~isnan(a));
+    };
+    // Finds the bits of the count of elements that go before, from the highest.
+    Tensor before = zeros(v.shape(), i32);
+    for (int64_t step = std::bit_floor<uint64_t>(size); step > 0; step /= 2) {
+      const Tensor more = before + step, last = take(table, more - 1);
+      const Tensor goes_before = side == Side::left ? is_less(last, v) : ~is_less(v, last);
+      before = where((more <= size) & goes_before, more, before);
+    }
+    return before;
+  });
+}
+
+Tensor diag(const Operand& x, Exact<int64_t> diagonal) {
+  return run_array_op("diag", x, diagonal, [&](const Tensor& v) {
+    if (v.rank() != 1 && v.rank() != 2) fail("needs one axis or two, not ", type_string(v));
+    const int64_t offset = std::clamp<int64_t>(diagonal, -kMaxElements, kMaxElements);
+    const int64_t top = std::max<int64_t>(-offset, 0), left = std::max<int64_t>(offset, 0);
+    if (v.rank() == 1) {
+      const Shape square(2, v.dim(0));
+      return pad(where(iota(square, 0) == iota(square, 1), v, zeros({}, v.dtype())),
+                 {{top, left}, {left, top}}, zeros({}, v.dtype()));
+    }
+    const int64_t count = std::min(v.dim(0) - top, v.dim(1) - left), step = v.dim(1) + 1;
+    if (count <= 0) return zeros({0}, v.dtype());
+    const int64_t first = top * v.dim(1) + left;
+    return slice(flatten(v), 0, first, first + (count - 1) * step + 1, step);
+  });
 }
 
 Tensor one_hot(const Operand& indices, Exact<int64_t> classes, DType dtype) {

@@ -211,6 +211,12 @@ Tensor matmul(const Operand& x, const Operand& y) {
   });
 }
 
+Tensor outer(const Operand& x, const Operand& y) {
+  return run_op("outer", {x, y}, {}, [](const Tensor& a, const Tensor& b) {
+    return reshape(a, {a.size(), 1}) * reshape(b, {1, b.size()});
+  });
+}
+
 Tensor einsum(std::string_view equation, const std::vector<Tensor>& operands,
               SourceLocation where) {
   const std::string text(equation);

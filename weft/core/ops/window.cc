@@ -1,4 +1,4 @@
-// Ops that slide a window: convolution, pooling and running sums.
+// Ops that slide a window: convolution, pooling and running totals.
 
 #include <algorithm>
 
@@ -58,28 +58,73 @@ Tensor pool(const Tensor& x, const Shape& shape, const PoolOptions& options, con
       {with_batch_and_channels(strides, 1), edges, edges, Dims(x.rank(), 1)}, combiner(op_name));
 }
 
+Dims kernel_sizes(const Tensor& input, const Tensor& weights, int64_t groups) {
+  if (groups < 1) fail("needs at least one group, not ", groups);
+  if (weights.rank() != input.rank() || input.dim(-1) % groups != 0 ||
+      weights.dim(-2) != input.dim(-1) / groups || weights.dim(-1) % groups != 0) {
+    fail("the kernel ", type_string(weights), " does not suit ", type_string(input), " in ", groups,
+         " group(s): it must be [spatial..., channels / groups, output channels]");
+  }
+  return per_axis("kernel", {weights.shape().begin(), weights.shape().end() - 2},
+                  spatial_rank(input), 1);
+}
+
+Tensor convolve(const Tensor& input, const Tensor& weights, const Window& window, int64_t groups) {
+  const DType dtype = common_dtype({input, weights});
+  if (dtype == boolean) fail("is not defined for bool");
+  return primitive::convolution(cast(input, dtype), cast(weights, dtype), window, groups);
+}
+
+// A window as long as the axis, which is how JAX writes a running total.
+Tensor running_total(const Tensor& x, int axis, bool reverse, const Tensor& init,
+                     const char* op_name) {
+  const int along = normalize_axis(axis, x.rank());
+  if (x.size() == 0) return x;
+  const Dims ones(x.rank(), 1), zeros(x.rank(), 0);
+  Dims sizes = ones;
+  Window window{ones, zeros, zeros, ones};
+  sizes[along] = x.shape()[along];
+  (reverse ? window.high : window.low)[along] = sizes[along] - 1;
+  return primitive::reduce_window(x, init, sizes, window, combiner(op_name));
+}
+
 }  // namespace
 
 Tensor conv(const Operand& x, const Operand& kernel, const ConvOptions& options) {
   const Attributes attributes(options.stride, options.padding, options.dilation, options.groups);
   return run_op("conv", {x, kernel}, attributes, [&](const Tensor& input, const Tensor& weights) {
     const int rank = spatial_rank(input);
-    const int64_t groups = options.groups;
-    if (groups < 1) fail("needs at least one group, not ", groups);
-    if (weights.rank() != input.rank() || input.dim(-1) % groups != 0 ||
-        weights.dim(-2) != input.dim(-1) / groups || weights.dim(-1) % groups != 0) {
-      fail("the kernel ", type_string(weights), " does not suit ", type_string(input), " in ",
-           groups, " group(s): it must be [spatial..., channels / groups, output channels]");
-    }
     const Dims padding = per_axis("padding", options.padding, rank, 0);
     const Window window{per_axis("stride", options.stride, rank, 1), padding, padding,
                         per_axis("dilation", options.dilation, rank, 1)};
-    const Dims sizes(weights.shape().begin(), weights.shape().end() - 2);
-    check_fits(input, per_axis("kernel", sizes, rank, 1), window);
-    const DType dtype = common_dtype({input, weights});
-    if (dtype == boolean) fail("is not defined for bool");
-    return primitive::convolution(cast(input, dtype), cast(weights, dtype), window, groups);
+    check_fits(input, kernel_sizes(input, weights, options.groups), window);
+    return convolve(input, weights, window, options.groups);
   });
+}
+
+Tensor conv_transpose(const Operand& x, const Operand& kernel,
+                      const ConvTransposeOptions& options) {
+  const Attributes attributes(options.stride, options.padding, options.output_padding,
+                              options.dilation, options.groups);
+  const auto body = [&](const Tensor& input, const Tensor& weights) {
+    const int rank = spatial_rank(input);
+    const Dims sizes = kernel_sizes(input, weights, options.groups);
+    const Dims padding = per_axis("padding", options.padding, rank, 0);
+    const Dims extra = per_axis("output padding", options.output_padding, rank, 0);
+    Window window{.strides = Dims(rank, 1),
+                  .dilations = per_axis("dilation", options.dilation, rank, 1),
+                  .base_dilations = per_axis("stride", options.stride, rank, 1)};
+    for (int i = 0; i < rank; ++i) {
+      window.low.push_back((sizes[i] - 1) * window.dilations[i] - padding[i]);
+      window.high.push_back(window.low[i] + extra[i]);
+      const int64_t last = input.dim(i + 1) - 1;
+      if (last < 0 || last * window.base_dilations[i] + window.high[i] < padding[i])
+        fail("the padding ", describe(padding), " leaves nothing of ", type_string(input));
+    }
+    return convolve(input, primitive::reverse(weights, axis_range(0, rank)), window,
+                    options.groups);
+  };
+  return run_op("conv_transpose", {x, kernel}, attributes, body);
 }
 
 Tensor max_pool(const Operand& x, const Shape& window, const PoolOptions& options) {
@@ -100,20 +145,31 @@ Tensor avg_pool(const Operand& x, const Shape& window, const PoolOptions& option
       });
 }
 
-// A window as long as the axis, which is how JAX writes a running sum.
 Tensor cumsum(const Operand& x, Exact<int> axis, bool reverse) {
   return run_array_op("cumsum", x, {axis, reverse}, [&](const Tensor& v) {
-    const int along = normalize_axis(axis, v.rank());
-    return accumulating(with_room_to_sum(v, v.dim(along)), [&](const Tensor& wide) {
-      if (wide.size() == 0) return wide;
-      const Dims ones(v.rank(), 1), zeros(v.rank(), 0);
-      Dims sizes = ones;
-      Window window{ones, zeros, zeros, ones};
-      sizes[along] = v.shape()[along];
-      (reverse ? window.high : window.low)[along] = sizes[along] - 1;
-      return primitive::reduce_window(wide, scalar(0, wide.dtype()), sizes, window,
-                                      combiner("stablehlo.add"));
+    return accumulating(with_room_to_sum(v, v.dim(axis)), [&](const Tensor& wide) {
+      return running_total(wide, axis, reverse, scalar(0, wide.dtype()), "stablehlo.add");
     });
+  });
+}
+
+Tensor cumprod(const Operand& x, Exact<int> axis, bool reverse) {
+  return run_array_op("cumprod", x, {axis, reverse}, [&](const Tensor& v) {
+    return accumulating(v, [&](const Tensor& wide) {
+      return running_total(wide, axis, reverse, scalar(1, wide.dtype()), "stablehlo.multiply");
+    });
+  });
+}
+
+Tensor cummax(const Operand& x, Exact<int> axis, bool reverse) {
+  return run_array_op("cummax", x, {axis, reverse}, [&](const Tensor& v) {
+    return running_total(v, axis, reverse, lowest(v.dtype()), "stablehlo.maximum");
+  });
+}
+
+Tensor cummin(const Operand& x, Exact<int> axis, bool reverse) {
+  return run_array_op("cummin", x, {axis, reverse}, [&](const Tensor& v) {
+    return running_total(v, axis, reverse, highest(v.dtype()), "stablehlo.minimum");
   });
 }
 

@@ -4,6 +4,7 @@
 
 #include "weft/models/internal/generation_config.h"
 #include "weft/models/internal/json.h"
+#include "weft/models/internal/llama_config.h"
 #include "weft/models/internal/preprocessor.h"
 #include "weft/runtime/base/status.h"
 #include "weft/runtime/io/file.h"
@@ -14,17 +15,22 @@ namespace {
 constexpr char kFormat[] = "weft-checkpoint";
 constexpr char kVersion[] = "2";
 constexpr char kFirstVersion[] = "1";
-constexpr int64_t kMaxSize = 1 << 24;
 
 // What config.json calls the transformer's settings.
 struct Keys {
-  const char *type, *layers, *width, *heads, *hidden, *activation, *norm_epsilon;
+  const char *type, *architecture, *layers, *width, *heads, *hidden, *activation, *norm_epsilon;
 };
 constexpr Keys kGptKeys = {
-    "gpt2", "n_layer", "n_embd", "n_head", "n_inner", "activation_function", "layer_norm_epsilon"};
-constexpr Keys kVitKeys = {
-    "vit",        "num_hidden_layers", "hidden_size", "num_attention_heads", "intermediate_size",
-    "hidden_act", "layer_norm_eps"};
+    "gpt2",    "GPT2LMHeadModel",     "n_layer",           "n_embd", "n_head",
+    "n_inner", "activation_function", "layer_norm_epsilon"};
+constexpr Keys kVitKeys = {"vit",
+                           "ViTForImageClassification",
+                           "num_hidden_layers",
+                           "hidden_size",
+                           "num_attention_heads",
+                           "intermediate_size",
+                           "hidden_act",
+                           "layer_norm_eps"};
 
 constexpr std::pair<const char*, nn::Gelu> kActivations[] = {
     {"gelu", nn::Gelu::exact}, {"gelu_new", nn::Gelu::tanh}, {"gelu_pytorch_tanh", nn::Gelu::tanh}};
@@ -41,6 +47,27 @@ Json json_in(const Metadata& description, const std::string& key) {
   return parse_json_object("the " + key, description.at(key));
 }
 
+ModelKind kind_of(const Json& config) {
+  const Json& type = member(config, "model_type");
+  if (type == kGptKeys.type) return ModelKind::gpt;
+  if (type == kVitKeys.type) return ModelKind::vit;
+  if (llama_family_of(config)) return ModelKind::llama;
+  fail("weft does not implement ", spell_setting("model_type", type),
+       "; it has gpt2, llama, qwen2, qwen3 and vit");
+}
+
+Json config_in(const Metadata& description, ModelKind wanted) {
+  constexpr const char* kNames[] = {"gpt2", "llama or qwen", "vit"};
+  Json config = json_in(description, "config");
+  if (const ModelKind kind = kind_of(config); kind != wanted) {
+    const bool is_other_text_model = kind == ModelKind::llama && wanted == ModelKind::gpt;
+    fail("this is a ", config["model_type"].get<std::string>(), " model, and a ",
+         kNames[static_cast<int>(wanted)], " model is needed",
+         is_other_text_model ? ": use load_llama_model or load_any_text_model" : "");
+  }
+  return config;
+}
+
 // Variants that would load, and then give wrong results.
 void check_variant(const Json& json) {
   require_setting(json, "scale_attn_weights", true);
@@ -48,25 +75,12 @@ void check_variant(const Json& json) {
   require_setting(json, "add_cross_attention", false);
   require_setting(json, "qkv_bias", true);
   require_setting(json, "pruned_heads", Json::object());
-  require_setting(json, "is_causal", member(json, "model_type") == kGptKeys.type);
+  require_setting(json, "is_causal", member(json, "model_type") != kVitKeys.type);
   require_setting(json, "transformers_weights", "model.safetensors");
   for (const char* key : {"auto_map", "quantization_config"}) require_setting(json, key, {});
 }
 
-// Hugging Face leaves out what has its default value.
-void read_size(const Json& json, const char* key, int64_t& size) {
-  if (!json.contains(key) || json[key].is_null()) return;
-  if (!json[key].is_number_integer() || json[key] < 1 || json[key] > kMaxSize) {
-    fail("the config's \"", key, "\" must be a whole number from 1 to ", kMaxSize, ", not ",
-         json[key].dump());
-  }
-  size = json[key];
-}
-
 void read_transformer(const Json& json, const Keys& keys, nn::TransformerConfig& config) {
-  if (const std::string type = json.value("model_type", "unnamed"); type != keys.type) {
-    fail("this is a ", type, " model, and a ", keys.type, " model is needed");
-  }
   check_variant(json);
   read_size(json, keys.layers, config.layers);
   read_size(json, keys.width, config.width);
@@ -84,6 +98,7 @@ void read_transformer(const Json& json, const Keys& keys, nn::TransformerConfig&
 
 Json write_transformer(const Keys& keys, const nn::TransformerConfig& config, bool scan) {
   return {{"model_type", keys.type},
+          {"architectures", {keys.architecture}},
           {keys.layers, config.layers},
           {keys.width, config.width},
           {keys.heads, config.heads},
@@ -145,6 +160,21 @@ Json generation_settings(const Metadata& description, const Json& config) {
   return settings;
 }
 
+template <typename Model>
+Metadata with_text_settings(const Json& config, const Model& model) {
+  Metadata description = with_config(config);
+  description["generation_config"] = write_generation_config(model.generation).dump();
+  if (!model.tokenizer.is_bytes()) description["tokenizer"] = model.tokenizer.to_json();
+  return description;
+}
+
+template <typename Model>
+void read_text_settings(const Metadata& description, const Json& config, Model& model) {
+  model.generation = read_generation_config(generation_settings(description, config));
+  if (description.contains("tokenizer"))
+    model.tokenizer = Tokenizer::from_json(description.at("tokenizer"));
+}
+
 std::vector<std::string> read_labels(const Json& json) {
   const Json& names = member(json, "id2label");
   int64_t count = names.is_null() ? 2 : names.size();
@@ -165,10 +195,13 @@ Metadata describe(const TextModel& model) {
   config["vocab_size"] = model.config.vocabulary;
   config["n_positions"] = model.config.context;
   config["tie_word_embeddings"] = !model.params.head.has_value();
-  Metadata description = with_config(config);
-  description["generation_config"] = write_generation_config(model.generation).dump();
-  if (!model.tokenizer.is_bytes()) description["tokenizer"] = model.tokenizer.to_json();
-  return description;
+  return with_text_settings(config, model);
+}
+
+Metadata describe(const LlamaModel& model) {
+  LlamaConfig config = model.config;
+  config.tied_head = !model.params.head.has_value();
+  return with_text_settings(write_llama_config(config), model);
 }
 
 Metadata describe(const ImageModel& model) {
@@ -204,12 +237,13 @@ Metadata read_description(const std::string& path) {
   return description;
 }
 
-bool is_text_model(const Metadata& description) {
-  return json_in(description, "config")["model_type"] == kGptKeys.type;
+ModelKind kind_of_model(const std::string& path) {
+  const Metadata description = read_description(path);
+  return blaming(path, [&] { return kind_of(json_in(description, "config")); });
 }
 
 TextModel text_model_of(const Metadata& description) {
-  Json json = json_in(description, "config");
+  Json json = config_in(description, ModelKind::gpt);
   for (const auto& [alias, key] : kGptAliases) {
     if (json.contains(alias)) json[key] = json[alias];
   }
@@ -220,15 +254,20 @@ TextModel text_model_of(const Metadata& description) {
     read_size(json, "n_positions", model.config.context);
     model.config.tied_head = flag(json, "tie_word_embeddings", true);
   });
-  model.generation = read_generation_config(generation_settings(description, json));
-  if (description.contains("tokenizer")) {
-    model.tokenizer = Tokenizer::from_json(description.at("tokenizer"));
-  }
+  read_text_settings(description, json, model);
+  return model;
+}
+
+LlamaModel llama_model_of(const Metadata& description) {
+  const Json json = config_in(description, ModelKind::llama);
+  check_variant(json);
+  LlamaModel model{.config = reading_json("the config", [&] { return read_llama_config(json); })};
+  read_text_settings(description, json, model);
   return model;
 }
 
 ImageModel image_model_of(const Metadata& description) {
-  const Json json = json_in(description, "config");
+  const Json json = config_in(description, ModelKind::vit);
   ImageModel model;
   VitConfig& config = model.config;
   config.transformer.norm_epsilon = 1e-12;  // Hugging Face's default.

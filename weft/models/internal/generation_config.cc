@@ -11,10 +11,10 @@ constexpr char kDecodingKeys[] = R"({
   "exponential_decay_length_penalty": null, "force_words_ids": [], "forced_bos_token_id": null,
   "forced_decoder_ids": [], "forced_eos_token_id": null, "guidance_scale": 1, "max_time": null,
   "min_length": 0, "min_new_tokens": 0, "no_repeat_ngram_size": 0, "num_beams": 1,
-  "num_return_sequences": 1, "penalty_alpha": 0, "repetition_penalty": 1, "sequence_bias": [],
+  "num_return_sequences": 1, "penalty_alpha": 0, "sequence_bias": [],
   "stop_strings": [], "suppress_tokens": [], "token_healing": false, "watermarking_config": null})";
 constexpr char kSamplingKeys[] = R"({
-  "epsilon_cutoff": 0, "eta_cutoff": 0, "min_p": 0, "top_h": null, "top_p": 1, "typical_p": 1})";
+  "epsilon_cutoff": 0, "eta_cutoff": 0, "top_h": null, "typical_p": 1})";
 
 // Older versions of transformers wrote their default into every config.
 constexpr int kDefaultMaxLength = 20;
@@ -42,6 +42,13 @@ std::optional<int32_t> whole_number_in(const Json& json, const std::string& key)
   return whole_number(key, json[key]);
 }
 
+std::optional<double> number_in(const Json& json, const std::string& key, double most = INFINITY) {
+  const Json& value = member(json, key);
+  if (value.is_null()) return std::nullopt;
+  if (!value.is_number() || value < 0 || value > most) refuse_setting(key, value);
+  return value.get<double>();
+}
+
 }  // namespace
 
 GenerationConfig read_generation_config(const Json& json) {
@@ -49,6 +56,9 @@ GenerationConfig read_generation_config(const Json& json) {
                           .top_k = whole_number_in(json, "top_k"),
                           .max_new_tokens = whole_number_in(json, "max_new_tokens"),
                           .max_length = whole_number_in(json, "max_length"),
+                          .top_p = number_in(json, "top_p", 1),
+                          .min_p = number_in(json, "min_p", 1),
+                          .repetition_penalty = number_in(json, "repetition_penalty"),
                           .unimplemented = settings_in_effect(json, kDecodingKeys),
                           .unimplemented_sampling = settings_in_effect(json, kSamplingKeys)};
   if (config.max_length == kDefaultMaxLength) config.max_length.reset();
@@ -59,12 +69,7 @@ GenerationConfig read_generation_config(const Json& json) {
       config.eos_tokens->push_back(whole_number("eos_token_id", id));
     }
   }
-  if (!flag(json, "do_sample", true)) {
-    config.temperature = 0;
-  } else if (const Json& temperature = member(json, "temperature"); !temperature.is_null()) {
-    if (!temperature.is_number() || temperature < 0) refuse_setting("temperature", temperature);
-    config.temperature = temperature.get<double>();
-  }
+  config.temperature = flag(json, "do_sample", true) ? number_in(json, "temperature") : 0;
   return config;
 }
 
@@ -77,6 +82,9 @@ Json write_generation_config(const GenerationConfig& config) {
   write("eos_token_id", config.eos_tokens);
   write("temperature", config.temperature);
   write("top_k", config.top_k);
+  write("top_p", config.top_p);
+  write("min_p", config.min_p);
+  write("repetition_penalty", config.repetition_penalty);
   write("max_new_tokens", config.max_new_tokens);
   write("max_length", config.max_length);
   return json;

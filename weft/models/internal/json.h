@@ -77,4 +77,15 @@ inline bool flag(const Json& json, const std::string& key, bool otherwise = fals
   return value;
 }
 
+// Hugging Face leaves out what has its default value.
+inline void read_size(const Json& json, const char* key, int64_t& size) {
+  constexpr int64_t kMaxSize = 1 << 24;
+  if (!json.contains(key) || json[key].is_null()) return;
+  if (!json[key].is_number_integer() || json[key] < 1 || json[key] > kMaxSize) {
+    fail("the config's \"", key, "\" must be a whole number from 1 to ", kMaxSize, ", not ",
+         json[key].dump());
+  }
+  size = json[key];
+}
+
 }  // namespace weft

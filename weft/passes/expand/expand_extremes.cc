@@ -109,6 +109,16 @@ Expr flip_negatives(Expr bits) {
   return select(bits < 0, bits ^ ir::identity_of(Combiner::kMin, bits.dtype()), bits);
 }
 
+// With its index below each element's key, one maximum does it all. Those are twice as wide, which
+// pays only where most of the work would be across the lanes.
+Value first_extreme_in_one_pass(Expr x, Expr indices, int64_t dim, Combiner combiner) {
+  Builder& b = x.builder();
+  const Expr order = flip_negatives(select(eq(x, 0), 0, x).bitcast(i32));
+  const Expr key = select(ne(x, x), INT32_MAX, combiner == Combiner::kMin ? ~order : order);
+  const Expr best(b, b.reduce((key.to(i64) << 32) - indices.to(i64), dim, Combiner::kMax));
+  return (-best & INT32_MAX).to(indices.dtype());
+}
+
 // Each round finds what follows the last one's key and index.
 Values select_largest(Builder& b, Expr keys, int64_t k) {
   const int64_t last = ir::rank_of(keys) - 1;
@@ -152,6 +162,9 @@ Expansion expand_arg_extreme(Builder& b, ReduceOp op) {
       continue;
     }
     const Value extreme = b.reduce(x, dim, combiner);
+    constexpr int64_t kShort = 16;
+    if (shape_of(x)[dim] <= kShort && x.dtype() == f32)
+      return Values{extreme, first_extreme_in_one_pass(x, indices, dim, combiner)};
     return Values{extreme, first_index(eq(x, spread(extreme, x, dim)) | ne(x, x), indices, dim)};
   }
   return std::nullopt;

@@ -168,6 +168,13 @@ class RootChooser {
     }
   }
 
+  // Narrow weights, scaled or not, are sooner read again than stored wide.
+  bool widens_memory(Operation* op) {
+    if (!recomputes_ || is_view(op) || !is_widened(op->getResult(0))) return false;
+    while (!is_widening(op)) op = main_input(op).getDefiningOp();
+    return !facts_of(strip_reshapes(op->getOperand(0)));
+  }
+
   void note_recomputation_cost(Operation* op) {
     Facts facts = facts_[op];
     bool reads_narrow = true;
@@ -181,7 +188,7 @@ class RootChooser {
                          element_count(op->getResult(0)) >= 4 * element_count(op->getOperand(0));
     const bool is_affordable = recomputes_ && facts.cost <= kMaxRecomputedCost;
     const bool relabels = isa<BitcastConvertOp>(op) && !facts_of(op->getOperand(0));
-    facts.is_cheap = is_view(op) || isa<ConstantOp, IotaOp>(op) || relabels ||
+    facts.is_cheap = is_view(op) || isa<ConstantOp, IotaOp>(op) || relabels || widens_memory(op) ||
                      (is_elementwise(op) && reads_narrow && is_affordable);
     facts.is_narrow = facts.is_cheap && (reads_narrow || expands);
     facts_[op] = facts;

@@ -61,7 +61,8 @@ void choose_large_kernel(DotGeneralOp op) {
   const DType dtype = ir::dtype_of(op);
   if (dtype != f32 && dtype != f64 && dtype != i32) return;
   const int64_t depth_dim = ir::rank_of(op) - 2;
-  const bool is_sizeable = layout.k * std::max(layout.m, layout.n) >= kMinStoredElements;
+  const bool is_sizeable =
+      layout.k * std::max(layout.m, layout.n) * (layout.batch > 1 ? 2 : 1) >= kMinStoredElements;
   const bool has_patches =
       reads_patches(op.getLhs()) && element_count(op.getLhs()) >= kMinStoredElements;
   const bool is_widening = is_widened(op.getLhs()) || is_widened(op.getRhs());

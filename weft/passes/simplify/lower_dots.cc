@@ -1,6 +1,7 @@
 // Gives every dot_general the one form that kernels know: [batch..., m, k] or [batch..., k, m], by
 // [batch..., k, n]. The transposes and reshapes that this adds are views, and mostly become
-// strides. A product with a vector reads each element once, so it becomes a reduction, which fuses.
+// strides. A product with a vector reads each element once, so most become a reduction, which
+// fuses.
 
 #include "mlir/IR/TypeUtilities.h"
 
@@ -9,6 +10,7 @@
 #include "weft/passes/analysis/matmul_operands.h"
 #include "weft/passes/expand/expand.h"
 #include "weft/passes/pipeline.h"
+#include "weft/runtime/base/optimizations.h"
 
 namespace weft {
 namespace {
@@ -66,6 +68,23 @@ struct Factor {
   Value value;
   Dims batch, contracted, free;
 };
+
+// Whether the time goes in reading weights from memory, a row for each result. A matmul's kernel
+// prefetches them, and fusing would gain little.
+bool streams_rows(const Factor& matrix) {
+  constexpr int64_t kMinDepth = 64, kMinConverted = 1 << 16;
+  Value source = matrix.value;
+  for (mlir::Operation* op; (op = source.getDefiningOp()) && (is_view(op) || is_widened(source));)
+    source = main_input(op);
+  const bool is_large = is_widened(matrix.value) ? element_count(source) >= kMinConverted
+                                                 : byte_size(source) > kCoreCacheBytes;
+  if (!is_large || source.getDefiningOp() || ir::dtype_of(matrix.value) != f32 ||
+      !matrix.batch.empty() || matrix.contracted.size() != 1 ||
+      matrix.size(matrix.free) < kMinDepth)
+    return false;
+  const Run run = run_along(matrix.value, matrix.contracted[0]);
+  return run.stride == 1 && run.length >= kMinDepth && run.length == matrix.size(matrix.contracted);
+}
 
 // [batch..., the matrix's free dimensions...]
 Value times_vector(ir::Builder& b, const Factor& matrix, const Factor& vector) {
@@ -144,7 +163,7 @@ void bring_transposes_near(stablehlo::DotGeneralOp op) {
   conversion.erase();
 }
 
-Value lower(stablehlo::DotGeneralOp op, const Target& target) {
+Value lower(stablehlo::DotGeneralOp op, const Options& options, const Target& target) {
   ir::Builder b(op);
   const auto numbers = op.getDotDimensionNumbers();
   const Factor lhs(op.getLhs(), numbers.getLhsBatchingDimensions(),
@@ -152,11 +171,13 @@ Value lower(stablehlo::DotGeneralOp op, const Target& target) {
   const Factor rhs(op.getRhs(), numbers.getRhsBatchingDimensions(),
                    numbers.getRhsContractingDimensions());
   // A reduction has one type. A target that accepts others takes its products with vectors too.
-  if (!needs_conversions(op)) {
-    if (rhs.size(rhs.free) == 1)
-      return b.reshape(times_vector(b, lhs.in_memory_order(), rhs), shape_of(op));
-    if (lhs.size(lhs.free) == 1)
-      return b.reshape(times_vector(b, rhs.in_memory_order(), lhs), shape_of(op));
+  if (!needs_conversions(op) && (lhs.size(lhs.free) == 1 || rhs.size(rhs.free) == 1)) {
+    const auto [matrix, vector] = rhs.size(rhs.free) == 1 ? std::tie(lhs, rhs) : std::tie(rhs, lhs);
+    const bool is_matmul = !target.matmuls.use_library &&
+                           is_enabled(options, "implicit-operands") && streams_rows(matrix);
+    return b.reshape(is_matmul ? multiply(b, op, vector, matrix)
+                               : times_vector(b, matrix.in_memory_order(), vector),
+                     shape_of(op));
   }
   // A generated matmul reads patches in place, if they are on the left.
   const bool keeps_sides = !target.matmuls.use_library && reads_patches(lhs.value);
@@ -170,12 +191,13 @@ Value lower(stablehlo::DotGeneralOp op, const Target& target) {
 
 }  // namespace
 
-mlir::LogicalResult lower_dots(mlir::ModuleOp module, const Options&, const Target& target) {
+mlir::LogicalResult lower_dots(mlir::ModuleOp module, const Options& options,
+                               const Target& target) {
   llvm::SmallVector<stablehlo::DotGeneralOp> dots;
   module.walk([&](stablehlo::DotGeneralOp op) { dots.push_back(op); });
   for (stablehlo::DotGeneralOp op : dots) {
     bring_transposes_near(op);
-    op.getResult().replaceAllUsesWith(lower(op, target));
+    op.getResult().replaceAllUsesWith(lower(op, options, target));
     op.erase();
   }
   return mlir::success();

@@ -53,10 +53,14 @@ absl::StatusOr<Array> Array::allocate(ArrayType type) {
     return absl::ResourceExhaustedError(
         absl::StrCat(block.status().message(), " (allocating ", type.to_string(), ")"));
   }
+  return adopt(std::move(type), *std::move(block));
+}
+
+Array Array::adopt(ArrayType type, HostBlock elements) {
   auto storage = std::make_shared<Storage>();
-  storage->host = *std::move(block);
+  storage->host = std::move(elements);
   std::byte* data = storage->host.get();
-  return Array(std::move(type), data, std::move(storage));
+  return {std::move(type), data, std::move(storage)};
 }
 
 absl::StatusOr<Array> Array::copy_of(ArrayType type, const void* elements) {

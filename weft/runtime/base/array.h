@@ -10,6 +10,7 @@
 
 #include "absl/status/statusor.h"
 
+#include "weft/runtime/base/memory.h"
 #include "weft/runtime/dtype.h"
 #include "weft/runtime/shape.h"
 
@@ -54,6 +55,7 @@ class Array {
 
   // The elements are uninitialised.
   static absl::StatusOr<Array> allocate(ArrayType type);
+  static Array adopt(ArrayType type, HostBlock elements);
   static absl::StatusOr<Array> copy_of(ArrayType type, const void* elements);
   // Over memory that the caller keeps alive, and may change between calls. It is never written,
   // even if the array is donated.

@@ -9,6 +9,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 
 #include "weft/runtime/base/status.h"
@@ -49,6 +50,15 @@ const char* parse(const std::string& text, std::string& value) {
   return nullptr;
 }
 
+const char* parse(const std::string& text, std::vector<std::string>& values) {
+  values.push_back(text);
+  return nullptr;
+}
+
+std::string spell(bool value) { return value ? "true" : "false"; }
+std::string spell(const std::vector<std::string>& values) { return absl::StrJoin(values, ", "); }
+std::string spell(const auto& value) { return absl::StrCat(value); }
+
 bool is_switch(const Flag& flag) { return std::holds_alternative<bool*>(flag.target); }
 
 absl::Status set_flag(std::span<const Flag> flags, const std::string& name,
@@ -73,8 +83,7 @@ absl::Status set_flag(std::span<const Flag> flags, const std::string& name,
 }  // namespace
 
 std::string Flag::value() const {
-  if (is_switch(*this)) return *std::get<bool*>(target) ? "true" : "false";
-  return std::visit([](const auto* value) { return absl::StrCat(*value); }, target);
+  return std::visit([](const auto* value) { return spell(*value); }, target);
 }
 
 std::vector<Flag> option_flags(Options& options) {

@@ -13,10 +13,11 @@
 
 namespace weft {
 
-// --name=VALUE, or --[no]name for a bool. Numbers may not be negative.
+// --name=VALUE, or --[no]name for a bool. Numbers may not be negative. A list takes one
+// value each time that its flag is given.
 struct Flag {
   std::string name;
-  std::variant<bool*, int*, int64_t*, double*, std::string*> target;
+  std::variant<bool*, int*, int64_t*, double*, std::string*, std::vector<std::string>*> target;
   std::string help;
 
   std::string value() const;

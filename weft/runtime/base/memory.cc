@@ -91,6 +91,12 @@ std::byte* take_memory(int64_t bytes) {
   return static_cast<std::byte*>(memory);
 }
 
+void drop_whole_pages(std::byte* memory, int64_t bytes) {
+  const int64_t page = sysconf(_SC_PAGESIZE), address = reinterpret_cast<intptr_t>(memory);
+  const int64_t skipped = round_up(address, page) - address;
+  if (bytes > skipped) madvise(memory + skipped, (bytes - skipped) / page * page, MADV_DONTNEED);
+}
+
 absl::Status out_of_memory(int64_t bytes) {
   WEFT_RETURN_IF_ERROR(require_address_space(bytes + kHugePage, "a buffer"));
   return absl::ResourceExhaustedError(absl::StrCat(
@@ -101,6 +107,7 @@ absl::Status out_of_memory(int64_t bytes) {
 }  // namespace
 
 void FreeBlock::operator()(std::byte* memory) const {
+  if (mapping) return drop_whole_pages(memory, bytes);
   bytes_in_use -= bytes;
   if (bytes >= kLargeBlock) return IdleBlocks::instance().put(memory, bytes);
   std::free(memory);

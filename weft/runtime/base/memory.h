@@ -16,6 +16,7 @@ constexpr int64_t round_up(int64_t n, int64_t unit) { return (n + unit - 1) / un
 
 struct FreeBlock {
   int64_t bytes;
+  std::shared_ptr<std::byte> mapping = {};  // Of a file, if the block is a part of one.
   void operator()(std::byte* memory) const;
 };
 using HostBlock = std::unique_ptr<std::byte, FreeBlock>;

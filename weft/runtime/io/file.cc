@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <iconv.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -156,6 +157,15 @@ absl::StatusOr<int64_t> InputFile::read(void* into, int64_t bytes) {
   const int64_t count = std::fread(into, 1, bytes, file_.get());
   if (std::ferror(file_.get())) return system_error("read", path_);
   return count;
+}
+
+absl::StatusOr<std::shared_ptr<std::byte>> InputFile::map() const {
+  const int64_t bytes = size_.value_or(0);
+  void* start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE,
+                     fileno(file_.get()), 0);
+  if (start == MAP_FAILED) return system_error("map", path_);
+  return std::shared_ptr<std::byte>(static_cast<std::byte*>(start),
+                                    [bytes](std::byte* memory) { munmap(memory, bytes); });
 }
 
 absl::StatusOr<std::string> InputFile::read_rest() {

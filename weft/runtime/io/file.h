@@ -24,6 +24,8 @@ class InputFile {
   // Returns the number of bytes read, which falls short only at the end of the file.
   absl::StatusOr<int64_t> read(void* into, int64_t bytes);
   absl::StatusOr<std::string> read_rest();
+  // All of a file that has a size, and is not empty. What is written there stays in this process.
+  absl::StatusOr<std::shared_ptr<std::byte>> map() const;
 
  private:
   struct Close {

@@ -129,6 +129,18 @@ absl::StatusOr<Header> read_header(const Read& read, int64_t size) {
   return header;
 }
 
+void normalize_booleans(const Array& array) {
+  if (array.dtype() != boolean) return;
+  for (uint8_t& byte : array.elements<uint8_t>()) byte = byte != 0;
+}
+
+Read reader_of(std::string_view& bytes) {
+  return [&](void* into, int64_t count) {
+    bytes.remove_prefix(bytes.copy(static_cast<char*>(into), count));
+    return absl::OkStatus();
+  };
+}
+
 enum class Part { metadata, everything };
 
 absl::StatusOr<Safetensors> read_stream(const Read& read, int64_t size, Part part) {
@@ -138,9 +150,7 @@ absl::StatusOr<Safetensors> read_stream(const Read& read, int64_t size, Part par
   for (const Entry& entry : header.entries) {
     WEFT_ASSIGN_OR_RETURN(Array array, Array::allocate(entry.type));
     WEFT_RETURN_IF_ERROR(read(array.data(), entry.end - entry.begin));
-    if (array.dtype() == boolean) {
-      for (uint8_t& byte : array.elements<uint8_t>()) byte = byte != 0;
-    }
+    normalize_booleans(array);
     contents.arrays.emplace(entry.name, std::move(array));
   }
   return contents;
@@ -169,12 +179,30 @@ absl::StatusOr<Safetensors> read_safetensors(const std::string& path) {
   return read_path(path, Part::everything);
 }
 
+absl::StatusOr<Safetensors> map_safetensors(const std::string& path) {
+  WEFT_ASSIGN_OR_RETURN(const InputFile file, InputFile::open(path));
+  const int64_t size = file.size().value_or(0);
+  if (size == 0) return read_safetensors(path);
+  WEFT_ASSIGN_OR_RETURN(const std::shared_ptr<std::byte> mapping, file.map());
+  std::string_view rest(reinterpret_cast<const char*>(mapping.get()), size);
+  absl::StatusOr<Header> header = read_header(reader_of(rest), size);
+  if (!header.ok()) return in_file(path, header.status());
+  Safetensors contents{.metadata = std::move(header->metadata)};
+  for (const Entry& entry : header->entries) {
+    const int64_t offset = size - std::ssize(rest) + entry.begin;
+    Array array = Array::adopt(
+        entry.type, HostBlock(mapping.get() + offset, {entry.end - entry.begin, mapping}));
+    if (offset % size_of(array.dtype()) != 0) {
+      WEFT_ASSIGN_OR_RETURN(array, Array::copy_of(entry.type, array.data()));
+    }
+    normalize_booleans(array);
+    contents.arrays.emplace(entry.name, std::move(array));
+  }
+  return contents;
+}
+
 absl::StatusOr<Safetensors> parse_safetensors(std::string_view bytes) {
-  const Read read = [&](void* into, int64_t count) {
-    bytes.remove_prefix(bytes.copy(static_cast<char*>(into), count));
-    return absl::OkStatus();
-  };
-  return read_stream(read, bytes.size(), Part::everything);
+  return read_stream(reader_of(bytes), bytes.size(), Part::everything);
 }
 
 absl::StatusOr<std::map<std::string, std::string>> read_safetensors_metadata(

@@ -23,6 +23,8 @@ struct Safetensors {
 
 // Checks the whole header against the file's size before it allocates any array.
 absl::StatusOr<Safetensors> read_safetensors(const std::string& path);
+// Leaves the elements in the file, which must not change while they are in use.
+absl::StatusOr<Safetensors> map_safetensors(const std::string& path);
 absl::StatusOr<Safetensors> parse_safetensors(std::string_view bytes);
 
 // The metadata alone, after the same checks.

@@ -94,7 +94,8 @@ void reduce_window_rule(Sweep& s, ReduceWindowOp op) {
   const std::optional<Combiner> combiner = plain_combiner(op.getBody(), op.getInitValues()[0]);
   if (combiner == Combiner::kAdd) {
     s.add(x, [&] { return transposed_window_sum(s.b, g, window, shape_of(x)); });
-  } else if (is_dense && (combiner == Combiner::kMax || combiner == Combiner::kMin)) {
+  } else if (is_dense && !cumulative_dim(op) &&
+             (combiner == Combiner::kMax || combiner == Combiner::kMin)) {
     const auto direction =
         combiner == Combiner::kMax ? Builder::Direction::GE : Builder::Direction::LE;
     s.add(x, [&] { return s.b.select_and_scatter(x, g, window, direction); });
