@@ -14,9 +14,27 @@
 #include "weft/models/internal/json.h"
 #include "weft/runtime/base/status.h"
 #include "weft/runtime/client/client.h"
+#include <link.h>
+#include <malloc.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 namespace weft {
 namespace {
+
+// Starting LLVM and MLIR pages in 100 MB of their code, most of which is never run again.
+void release_library_pages() {
+  const auto release = [](dl_phdr_info* library, size_t, void*) {
+    for (const auto& segment : std::span(library->dlpi_phdr, library->dlpi_phnum)) {
+      if (segment.p_type != PT_LOAD || (segment.p_flags & PF_W) != 0) continue;
+      const uintptr_t start = library->dlpi_addr + segment.p_vaddr;
+      madvise(reinterpret_cast<void*>(start - start % getpagesize()), segment.p_memsz,
+              MADV_DONTNEED);
+    }
+    return 0;
+  };
+  dl_iterate_phdr(release, nullptr);
+}
 
 // Without a prompt, start where a document or a line would.
 template <typename Model>
@@ -70,6 +88,7 @@ class GenerateCommand : public Command {
 
   absl::Status run(std::span<const std::string> /*operands*/, const Options& options) override {
     set_default_options(options);
+    release_library_pages();
     WEFT_ASSIGN_OR_RETURN(device_, Client::of_process().describe_device(options));
     const models::LoadOptions load{.dtype = dtype_named(dtype_), .map = true};
     WEFT_RETURN_IF_ERROR(
@@ -83,6 +102,7 @@ class GenerateCommand : public Command {
  private:
   template <typename Model>
   void run_on(const Model& model) {
+    malloc_trim(0);  // Reading the tokenizer took far more than it keeps.
     models::Prompts prompts;
     std::vector<Transcript> transcripts(prompts_.size());
     for (size_t i = 0; i < prompts_.size(); ++i) {
