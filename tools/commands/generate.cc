@@ -1,5 +1,10 @@
 #include "weft/models/generate.h"
 
+#include <link.h>
+#include <malloc.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <cmath>
 #include <iostream>
@@ -14,10 +19,6 @@
 #include "weft/models/internal/json.h"
 #include "weft/runtime/base/status.h"
 #include "weft/runtime/client/client.h"
-#include <link.h>
-#include <malloc.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 namespace weft {
 namespace {

@@ -23,6 +23,8 @@ TargetPassFunction call_libraries;
 PassFunction differentiate;
 PassFunction export_lapack;
 TargetPassFunction lower_sorts;
+TargetPassFunction sort_scatters;
+TargetPassFunction align_matmuls;
 TargetPassFunction choose_matmuls;
 PassFunction lower_types;
 TargetPassFunction expand;
@@ -39,7 +41,7 @@ TargetPassFunction pair_gathers;
 PassFunction mask_updates;
 TargetPassFunction lower_dots;
 PassFunction localize_conditions;
-PassFunction lower_collectives;
+TargetPassFunction lower_collectives;
 PassFunction overlap_collectives;
 PassFunction partition;
 PassFunction poison_results;
@@ -60,6 +62,8 @@ std::vector<Pass> built_in_passes() {
       {"export-lapack", export_lapack, "turn weft's factorisations into the calls that JAX writes"},
       {"call-libraries", call_libraries, "turn FFTs, and solves that are not small, into calls"},
       {"lower-types", lower_types, "split complex numbers, and keep tiny dtypes as their bits"},
+      {"sort-scatters", sort_scatters,
+       "on a grid, combine a scatter's updates in the order of their places"},
       {"lower-sorts", lower_sorts, "sort by integer keys, where a comparator is an order on keys"},
       {"inline", inline_calls, "replace calls and fusions by their bodies"},
       {"inline-composites", inline_composites, "replace composites by their decompositions"},
@@ -84,6 +88,8 @@ std::vector<Pass> built_in_passes() {
       {"mask-updates", mask_updates, "select the updated elements rather than the whole tensor"},
       {"lower-dots", lower_dots, "give every contraction the form of a batched matmul"},
       {"choose-matmuls", choose_matmuls, "decide which kernel or library computes each matmul"},
+      {"align-matmuls", align_matmuls,
+       "pad and lay out operands as a library's fast kernels need them"},
       {"lanes-last", lanes_last,
        "in a loop over many small states, make the lanes the innermost dimension"},
       {"raise-attention", raise_attention, "make ops of attention and of its gradient"},
@@ -136,6 +142,10 @@ bool if_complex_or_tiny(mlir::ModuleOp module, const Options&) {
 bool if_sorting(mlir::ModuleOp module, const Options&) {
   return holds(module, llvm::IsaPred<stablehlo::SortOp>);
 }
+bool if_scattering(mlir::ModuleOp module, const Options&) {
+  return holds(module, llvm::IsaPred<stablehlo::ScatterOp>);
+}
+
 bool if_attending(mlir::ModuleOp module, const Options&) {
   return holds(module, llvm::IsaPred<ir::AttentionOp, ir::AttentionGradientOp>);
 }
@@ -156,13 +166,14 @@ std::vector<Group> pipeline() {
       {optimize, always, {"expand", "inline"}},
       {optimize, if_solving, {"call-libraries"}},
       {optimize, if_complex_or_tiny, {"lower-types", "expand"}},
+      {optimize, if_scattering, {"sort-scatters"}},
       {optimize, if_sorting, {"lower-sorts"}},
       {optimize, always, {
           "raise-loops", "recompute-residuals", "lower-scan", "simplify",
           "optimize-loops", "simplify", "split-lanes", "simplify", "mask-updates",
           "lower-dots", "lanes-last", "simplify", "optimize-loops", "raise-attention"}},
       {optimize, if_attending, {"expand", "simplify"}},
-      {optimize, always, {"choose-matmuls", "split-reductions", "pair-gathers"}},
+      {optimize, always, {"choose-matmuls", "align-matmuls", "split-reductions", "pair-gathers"}},
       {form_kernels, always, {"fuse", "schedule"}},
       {form_kernels, if_distributed, {"overlap-collectives"}},
       // The back end then plans the buffers, which `insert-copies` shows.

@@ -13,6 +13,9 @@ namespace weft {
 // forms the same kernels. Only a large matmul is blocked for the real one.
 inline constexpr int64_t kCoreCacheBytes = 1 << 20;
 
+// A grid's generated matmul gives each block a square of the result with this side.
+inline constexpr int64_t kGridTileSide = 64;
+
 // The defaults are a CPU's.
 struct Target {
   // Whether the back end takes whole an op that has an expansion: a convolution, a matmul of mixed
@@ -35,6 +38,9 @@ struct Target {
 
   // Whether the runtime's vector sort, and its top-k, run where the kernels do.
   bool has_vector_sort = true;
+
+  // NCCL adds f16 and bf16 as they are. MPI does not know them.
+  bool sums_narrow_floats_across_devices = false;
 
   struct Matmuls {
     // Large ones go to a library, which also adds a bias and a residual. Otherwise they are

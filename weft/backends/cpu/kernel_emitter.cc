@@ -178,7 +178,7 @@ class KernelEmitter {
   }
 
   void in_tile(LoopNest& nest, const IndexExpr& tile, TileBody body, bool is_rest = false) const {
-    ElementEmitter elements(nest, emit_vector_math, /*has_fast_f64=*/true);
+    ElementEmitter elements(nest, emit_vector_math, {.f64_vectors = true});
     KernelContext k{{b_, nest, elements}, plan_, arguments_, tile};
     k.is_rest = is_rest;
     for (auto [tensor, pointer] : llvm::zip(boundary_of(plan_.fusion), arguments_.buffers)) {

@@ -18,7 +18,11 @@ class CpuStepBuilder final : public StepBuilder {
       : StepBuilder(main, plans, options), control_flow_(control_flow), processor_(processor) {}
 
  private:
-  Step kernel_step(ir::FusionOp fusion) override {
+  void add_kernel_steps(ir::FusionOp fusion, std::vector<Step>& steps) override {
+    steps.push_back(kernel_step(fusion));
+  }
+
+  Step kernel_step(ir::FusionOp fusion) {
     Step step = step_of(fusion);
     // Code for LLVM's vectoriser is made for one launch's buffers.
     const auto [kernel, is_new] =

@@ -3,33 +3,10 @@
 #include "weft/backends/cpu/matmul.h"
 
 namespace weft {
-namespace {
 
 using llvm::divideCeil;
 using mlir::Value;
 using mlir::ValueRange;
-
-// A select that every path from the scores to the logits goes through.
-struct Gate {
-  Value predicate;
-  bool passes_if;
-};
-
-llvm::SmallVector<Gate> gates_of(const AttentionBody& body) {
-  llvm::SmallVector<Gate> gates;
-  for (Value x = body.logits; x != body.scores;) {
-    mlir::Operation* op = x.getDefiningOp();
-    const auto paths = llvm::filter_to_vector(
-        op->getOperands(), [&](Value operand) { return body.reads_scores(operand); });
-    if (paths.size() != 1) break;
-    x = paths[0];
-    if (auto select = dyn_cast<stablehlo::SelectOp>(op); select && x != select.getPred())
-      gates.push_back({select.getPred(), x == select.getOnTrue()});
-  }
-  return gates;
-}
-
-}  // namespace
 
 QueryBlock::QueryBlock(const KernelContext& k, const AttentionBody& body, IndexExpr matrix,
                        IndexExpr first, int64_t width, int64_t pitch)
@@ -71,7 +48,7 @@ Value QueryBlock::evaluate(Value value, const IndexExpr& key,
 }
 
 QueryBlock::Keys QueryBlock::live_keys() const {
-  const llvm::SmallVector<Gate> gates = gates_of(body_);
+  const llvm::SmallVector<AttentionBody::Gate> gates = body_.gates();
   if (gates.empty()) return {b_.index(0), b_.index(body_.keys)};
   // Moves an end of the range inwards, while the key at that end is masked.
   const auto trim = [&](Value from, Arg limit, int64_t step) {
@@ -80,7 +57,7 @@ QueryBlock::Keys QueryBlock::live_keys() const {
       const LoopNest::Block inside(k_.nest);
       const IndexExpr at = k_.nest.variable(key, {0, body_.keys - 1});
       Value passes;
-      for (const Gate& gate : gates)
+      for (const AttentionBody::Gate& gate : gates)
         passes = b_.both(passes, b_.bit_xor(evaluate(gate.predicate, at, {}), !gate.passes_if));
       return b_.bit_and(b_.bit_xor(b_.any(passes), 1), b_.compare(now[0], Relation::ne, limit));
     };

@@ -49,8 +49,8 @@ class ElementEmitter {
     int alignment = 1;  // Of the pointer, in bytes, if more than an element's is known.
   };
 
-  ElementEmitter(LoopNest& nest, MathLibrary math, bool has_fast_f64 = false)
-      : nest_(nest), b_(nest.builder()), ops_(b_, math, has_fast_f64) {}
+  ElementEmitter(LoopNest& nest, MathLibrary math, FastOps fast)
+      : nest_(nest), b_(nest.builder()), ops_(b_, math, fast) {}
 
   const ScalarOps& ops() const { return ops_; }
 

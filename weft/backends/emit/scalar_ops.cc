@@ -218,6 +218,7 @@ Value ScalarOps::widen(Value x, DType dtype) const {
 Value ScalarOps::narrow(Value x, DType dtype) const {
   if (dtype == f16) return b_.bitcast(b_.convert(x, b_.half_type()), b_.integer_type(16));
   if (dtype != bf16) return x;
+  if (fast_.rounding_to_bf16) return b_.bitcast(b_.convert(x, b_.bf16_type()), b_.integer_type(16));
   constexpr int kQuietBit = 1 << 22;
   const Value bits = b_.bitcast(x, b_.integer_type(32));
   const Value last_kept = b_.bit_and(b_.shift_right(bits, 16, Sign::is_unsigned), 1);
@@ -260,7 +261,7 @@ Value ScalarOps::apply(mlir::Operation* op, mlir::ValueRange operands) const {
                       total_order_key(b_, operands[1], from));
   }
   const Rule rule = rules().lookup(op->getName().stripDialect());
-  return narrow(rule({b_, math_, has_fast_f64_, from, wide(0), wide(1), wide(2)}), to);
+  return narrow(rule({b_, math_, fast_.f64_vectors, from, wide(0), wide(1), wide(2)}), to);
 }
 
 }  // namespace weft

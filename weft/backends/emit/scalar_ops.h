@@ -14,12 +14,17 @@ namespace weft {
 using MathLibrary = mlir::Value (*)(CodeBuilder& b, llvm::StringRef name,
                                     mlir::ValueRange arguments);
 
+// What a processor does in one instruction.
+struct FastOps {
+  bool f64_vectors = false, rounding_to_bf16 = false;
+};
+
 class ScalarOps {
  public:
   using Value = mlir::Value;
 
-  ScalarOps(CodeBuilder& builder, MathLibrary math, bool has_fast_f64)
-      : b_(builder), math_(math), has_fast_f64_(has_fast_f64) {}
+  ScalarOps(CodeBuilder& builder, MathLibrary math, FastOps fast)
+      : b_(builder), math_(math), fast_(fast) {}
 
   static bool supports(mlir::Operation* op);
 
@@ -37,7 +42,7 @@ class ScalarOps {
 
   CodeBuilder& b_;
   MathLibrary math_;
-  bool has_fast_f64_;
+  FastOps fast_;
 };
 
 }  // namespace weft

@@ -42,7 +42,8 @@ int64_t breadth_of(Operation* root) {
 
 bool suits_one_block(ir::FusionOp fusion) {
   return llvm::all_of(stages_of(fusion), [](const Stage& stage) {
-    return stage.kind != StageKind::large_matmul && stage.work < kMaxBlockWork;
+    return stage.kind != StageKind::large_matmul && stage.kind != StageKind::attention &&
+           stage.work < kMaxBlockWork;
   });
 }
 

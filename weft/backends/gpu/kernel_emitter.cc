@@ -176,7 +176,7 @@ class KernelEmitter {
             ? Team(nest, thread_, std::exchange(tile, 0) * threads + thread, blocks * threads)
             : Team(nest, thread_, thread, threads);
 
-    ElementEmitter elements(nest, emit_vector_math);
+    ElementEmitter elements(nest, emit_vector_math, {.rounding_to_bf16 = true});
     for (auto [tensor, pointer] : llvm::zip(boundary_of(plan_.fusion), arguments_.buffers)) {
       elements.place(tensor, {pointer.address, 0, element_count(tensor), pointer.alignment});
     }

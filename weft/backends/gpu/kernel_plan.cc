@@ -21,14 +21,12 @@ constexpr int64_t kFlatThreads = 128;
 constexpr int64_t kMaxThreads = 256;
 // Beyond this, threads take several turns, and their numbers still fit 32 bits.
 constexpr int64_t kMaxFlatBlocks = 1 << 22;
-// About one for each multiprocessor.
-constexpr int64_t kMinBlocks = 128;
 // Gives each thread of a block one vector.
 constexpr int64_t kTileElements = 1024;
 // A matmul loads its right operand, or its accumulators, once for each tile of the kernel. That is
 // worth nearly all the shared memory; other kernels do better with several blocks at a time.
 constexpr int64_t kMatmulRows = 32;
-constexpr int64_t kMatmulScratchBytes = kMaxSharedBytes - (3 << 10), kScratchBytes = 32 << 10;
+constexpr int64_t kSpareBytes = 3 << 10, kScratchBytes = 32 << 10;
 
 bool has_matmul(const KernelPlan& plan) {
   return !plan.fusion->getRegion(0).getOps<DotGeneralOp>().empty();
@@ -118,16 +116,18 @@ int64_t longest_stage(const KernelPlan& plan, int64_t tiles) {
   return longest;
 }
 
-void plan_tiles(KernelPlan& plan, bool is_one_block) {
+void plan_tiles(KernelPlan& plan, bool is_one_block, int64_t shared_bytes) {
   const auto blocks_for = [&](int64_t tiles) { return independent_tasks(tiles, plan.stages); };
   const ScratchPlanner scratch(plan.fusion, plan.stages, kBufferAlignment);
   const int64_t most = plan.tiles = plan.fusion.getTiles();
   const int64_t most_bytes =
-      has_matmul(plan) && !is_one_block ? kMatmulScratchBytes : kScratchBytes;
+      has_matmul(plan) && !is_one_block ? shared_bytes - kSpareBytes : kScratchBytes;
   int64_t work = 0;
   for (const Stage& stage : plan.stages) work += stage.work;
   const int64_t least_blocks =
-      is_one_block ? 1 : std::min({kMinBlocks, blocks_for(most), work / (16 * kTileElements) + 1});
+      is_one_block
+          ? 1
+          : std::min({kMultiprocessors, blocks_for(most), work / (16 * kTileElements) + 1});
   for (int64_t tiles : divisors_descending(most)) {
     if (blocks_for(tiles) < least_blocks) continue;
     if (tiles < most && scratch.lay_out(tiles).bytes > most_bytes) break;
@@ -149,6 +149,11 @@ void plan_sort(KernelPlan& plan) {
 }
 
 }  // namespace
+
+int64_t shared_memory_limit(const Options& options) {
+  const auto* found = std::ranges::find(kArchitectures, options.target, &Architecture::name);
+  return found == std::end(kArchitectures) ? kPortableSharedBytes : found->shared_bytes;
+}
 
 bool is_pointwise(const Stage& stage) {
   if (stage.kind == StageKind::row_reduce)
@@ -185,7 +190,7 @@ KernelPlan::KernelPlan(ir::FusionOp fusion, const Options& options, int64_t give
   if (first.kind == StageKind::sort) {
     plan_sort(*this);
   } else if (!is_flat) {
-    plan_tiles(*this, given_threads != 0);
+    plan_tiles(*this, given_threads != 0, shared_memory_limit(options));
     if (is_enabled(options, "causal")) triangle = find_triangle(fusion, tiles, kTriangleUnit);
   } else if (given_threads == 0) {
     plan_flat(*this);

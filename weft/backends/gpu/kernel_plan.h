@@ -8,6 +8,23 @@
 
 namespace weft::gpu {
 
+// An H100's. Launches are cut to fill at least these.
+inline constexpr int64_t kMultiprocessors = 132;
+
+// The shared memory that a block may have on each GPU that --target names.
+struct Architecture {
+  const char* name;
+  int64_t shared_bytes;
+};
+inline constexpr Architecture kArchitectures[] = {{"sm_80", 163 << 10},
+                                                  {"sm_86", 99 << 10},
+                                                  {"sm_87", 163 << 10},
+                                                  {"sm_89", 99 << 10},
+                                                  {"sm_90", 227 << 10}};
+
+// Without such a target, what every GPU has.
+int64_t shared_memory_limit(const Options& options);
+
 struct Launch {
   int64_t blocks = 1, threads = 1;
   // For each block's own use: shared memory or, if that is too small, a part of the arena.

@@ -1,8 +1,12 @@
 #include "weft/backends/gpu/program_builder.h"
 
+#include "weft/backends/emit/vector_math.h"
+#include "weft/backends/gpu/attention.h"
 #include "weft/backends/gpu/inlined_code.h"
+#include "weft/backends/gpu/tiled_matmul.h"
 #include "weft/backends/steps/horizontal.h"
 #include "weft/backends/steps/kernel_info.h"
+#include "weft/passes/analysis/attention.h"
 #include "weft/passes/analysis/trip_count.h"
 #include "weft/passes/fusion/library_matmul.h"
 #include "weft/passes/transforms/round_matmuls.h"
@@ -30,22 +34,83 @@ void emit_planned(CodeBuilder& b, const Thread& thread, const KernelPlan& plan, 
   emit_kernel(b, thread, plan, arguments);
 }
 
+void emit_tiled(CodeBuilder& b, const Thread& thread, ir::FusionOp fusion,
+                const TiledKernel& kernel, bool has_workspace) {
+  LoopNest nest(b, LoopNest::Scalars::narrow_if_possible);
+  ElementEmitter elements(nest, emit_vector_math, {.rounding_to_bf16 = true});
+  const Values tensors = boundary_of(fusion);
+  for (auto [slot, tensor] : llvm::enumerate(tensors))
+    elements.place(tensor, {thread.buffer(slot), 0, element_count(tensor), kBufferAlignment});
+  const auto [blocks, threads, bytes] = kernel.launch;
+  const Team team(nest, thread, nest.variable(thread.id(), {0, threads - 1}), threads);
+  kernel.emit({{b, nest, elements},
+               thread,
+               team,
+               nest.variable(thread.block(), {0, blocks - 1}),
+               thread.shared_memory(),
+               has_workspace ? thread.buffer(tensors.size()) : nullptr});
+}
+
+int64_t operations_of(const KernelPlan& plan) {
+  int64_t operations = 0;
+  for (const Stage& stage : plan.stages) {
+    auto dot = dyn_cast<stablehlo::DotGeneralOp>(stage.roots[0]);
+    operations += dot ? element_count(dot) * MatmulLayout(dot).k : stage.work;
+  }
+  return plan.triangle ? operations / 2 : operations;
+}
+
 class GpuStepBuilder final : public StepBuilder {
  public:
-  GpuStepBuilder(mlir::func::FuncOp main, const BufferPlans& plans, const Options& options)
-      : StepBuilder(main, plans, options) {}
+  GpuStepBuilder(mlir::func::FuncOp main, const BufferPlans& plans, const Options& options,
+                 KernelWorks& works)
+      : StepBuilder(main, plans, options), works_(works) {}
 
  private:
   using Plan = std::shared_ptr<const KernelPlan>;
   using Emit = std::function<void(CodeBuilder&, const Thread&, Value block_memory)>;
 
-  Step kernel_step(ir::FusionOp fusion) override {
-    if (std::optional<Step> call = library_step(fusion)) return *std::move(call);
+  void add_kernel_steps(ir::FusionOp fusion, std::vector<Step>& steps) override {
+    mlir::Operation* first = stages_of(fusion)[0].roots[0];
+    if (is_attention(first)) return add_tiled_steps(fusion, plan_attention(first, options_), steps);
+    if (first->hasAttr(kKernelAttribute))
+      return add_tiled_steps(fusion, plan_tiled_matmul(fusion, options_), steps);
+    std::optional<Step> call = library_step(fusion);
+    steps.push_back(call ? *std::move(call) : staged_step(fusion));
+  }
+
+  void add_tiled_steps(ir::FusionOp fusion, const TiledPlan& plan, std::vector<Step>& steps) {
+    std::vector<std::string>& symbols = tiled_symbols_[first_equal(fusion)];
+    program_.stats.kernels += plan.kernels.size() - 1;
+    for (auto [i, kernel] : llvm::enumerate(plan.kernels)) {
+      if (i == symbols.size()) symbols.push_back(new_symbol(kernel.name));
+      Step step = step_of(fusion);
+      step.info = info_of(fusion, symbols[i]);
+      step.info.flops = kernel.matmul_flops;
+      step.info.bytes = kernel.bytes;
+      if (kernel.matmul_flops > 0)
+        step.info.matmul = (kernel.format.form ? "mma.sync " : "generated ") + kernel.format.name();
+      works_[symbols[i]] =
+          kernel.format.form
+              ? KernelWork{kernel.other_operations, kernel.matmul_flops, kernel.format.name()}
+              : KernelWork{kernel.other_operations + kernel.matmul_flops / 2};
+      const bool has_workspace = plan.workspace_bytes > 0;
+      if (has_workspace) add_workspace(step, plan.workspace_bytes);
+      constexpr int64_t kOps = 1000;  // Their loops over a tile are written out.
+      steps.push_back(launching(std::move(step), kernel.launch, kOps,
+                                [=](CodeBuilder& b, const Thread& thread, Value) {
+                                  emit_tiled(b, thread, fusion, kernel, has_workspace);
+                                }));
+    }
+  }
+
+  Step staged_step(ir::FusionOp fusion) {
     std::string& symbol = symbols_[first_equal(fusion)];
     if (symbol.empty()) {
       const Plan plan = std::make_shared<const KernelPlan>(fusion, options_);
       symbol = new_symbol(summary_of(fusion, plan->triangle.has_value()));
       kernel_plans_[symbol] = plan;
+      works_[symbol] = {operations_of(*plan)};
     }
     const Plan plan = kernel_plans_.at(symbol);
     Step step = step_of(fusion);
@@ -95,7 +160,10 @@ class GpuStepBuilder final : public StepBuilder {
     std::string& symbol = symbols_[first_equal(fusion)];
     if (symbol.empty()) symbol = new_symbol("matmul");
     step.info = kernel_info_of(fusion, symbol, options_);
-    step.info.matmul = "cuBLASLt " + (mode == "highest" ? std::string(name_of(dtype)) : mode);
+    const std::string format = mode == "highest" ? std::string(name_of(dtype)) : mode;
+    step.info.matmul = "cuBLASLt " + format;
+    const int64_t products = element_count(dot) * layout.k;
+    works_[symbol] = format == "f32" ? KernelWork{products} : KernelWork{0, 2 * products, format};
     return step;
   }
 
@@ -151,15 +219,12 @@ class GpuStepBuilder final : public StepBuilder {
 
   // `step` has taken the last slots, and its info names the kernel.
   Step launching(Step step, const Launch& launch, int64_t size, Emit emit) {
-    const bool fits = launch.block_bytes <= kMaxSharedBytes;
+    const bool fits = launch.block_bytes <= shared_memory_limit(options_);
     step.action = Step::Kernel{.symbol = step.info.name,
                                .tasks = launch.blocks,
                                .block_threads = launch.threads,
                                .shared_bytes = fits ? launch.block_bytes : 0};
-    if (!fits) {
-      program_.slots.push_back(reserve_workspace(launch.blocks * launch.block_bytes));
-      ++step.written_slots;
-    }
+    if (!fits) add_workspace(step, launch.blocks * launch.block_bytes);
     add_kernel(
         step.info.name, step.slot_count(), launch.threads, size,
         [=, last = step.slot_count() - 1](CodeBuilder& b, const Thread& thread) {
@@ -187,14 +252,15 @@ class GpuStepBuilder final : public StepBuilder {
   }
 
   // Steps run one after another, so they can all use the same.
-  int reserve_workspace(int64_t bytes) {
+  void add_workspace(Step& step, int64_t bytes) {
     if (workspace_ < 0) {
       workspace_ = program_.buffers.size();
       program_.buffers.push_back(
           {Buffer::Space::arena, int64_t(llvm::alignTo(buffers_.arena_bytes, kAlignment)), 0});
     }
     program_.buffers[workspace_].bytes = std::max(program_.buffers[workspace_].bytes, bytes);
-    return workspace_;
+    program_.slots.push_back(workspace_);
+    ++step.written_slots;
   }
 
   static std::string steering_symbol(const Step& step) {
@@ -226,6 +292,7 @@ class GpuStepBuilder final : public StepBuilder {
       plans.push_back(kernel_plans_.at(family.kernel().symbol));
       kernel.tasks += family.launches * family.kernel().tasks;
       size += kernels_.at(family.kernel().symbol).size;
+      works_[kernel.symbol].operations += family.launches * operations_of(*plans.back());
     }
     const auto emit = [=](CodeBuilder& b, const Thread& thread) {
       int64_t first_block = 0, first_slot = 0;
@@ -246,6 +313,8 @@ class GpuStepBuilder final : public StepBuilder {
   }
 
   llvm::DenseMap<mlir::Operation*, std::string> symbols_;
+  llvm::DenseMap<mlir::Operation*, std::vector<std::string>> tiled_symbols_;
+  KernelWorks& works_;
   std::map<std::string, Plan> kernel_plans_;
   std::map<std::string, PendingFunction> kernels_;
   int workspace_ = -1;
@@ -262,8 +331,8 @@ void note_trip_counts(mlir::ModuleOp module) {
 }
 
 absl::StatusOr<ProgramOutline> outline_program(mlir::func::FuncOp main, const BufferPlans& plans,
-                                               const Options& options) {
-  return GpuStepBuilder(main, plans, options).build();
+                                               const Options& options, KernelWorks& works) {
+  return GpuStepBuilder(main, plans, options, works).build();
 }
 
 }  // namespace weft::gpu

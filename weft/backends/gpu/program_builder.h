@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "weft/backends/gpu/estimate.h"
 #include "weft/backends/steps/step_builder.h"
 
 namespace weft::gpu {
@@ -10,6 +11,6 @@ namespace weft::gpu {
 void note_trip_counts(mlir::ModuleOp module);
 
 absl::StatusOr<ProgramOutline> outline_program(mlir::func::FuncOp main, const BufferPlans& plans,
-                                               const Options& options);
+                                               const Options& options, KernelWorks& works);
 
 }  // namespace weft::gpu

@@ -1,7 +1,5 @@
 // gpu dialect, NVVM, PTX. Math functions that are no polynomials of ours come from libdevice.
 
-#include <filesystem>
-
 #include "llvm/IR/Module.h"
 #include "llvm/IRReader/IRReader.h"
 #include "llvm/Linker/Linker.h"
@@ -14,6 +12,7 @@
 #include "weft/backends/gpu/thread.h"
 #include "weft/runtime/base/status.h"
 #include "weft/runtime/gpu/kernel_abi.h"
+#include "weft/runtime/gpu/toolkit.h"
 
 namespace weft::gpu {
 namespace {
@@ -22,19 +21,6 @@ namespace {
 constexpr char kPtxVersion[] = "+ptx81";
 // A GPU has vector loads and stores, but no other vector instructions.
 constexpr char kScalarize[] = "function(scalarize-masked-mem-intrin,scalarizer)";
-
-std::optional<std::string> find_libdevice() {
-  std::vector<std::string> toolkits;
-  for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
-    if (const char* folder = std::getenv(variable)) toolkits.emplace_back(folder);
-  }
-  toolkits.insert(toolkits.end(), {"/usr/local/cuda", "/opt/cuda", "/usr/lib/cuda"});
-  for (const std::string& toolkit : toolkits) {
-    const std::string path = toolkit + "/nvvm/libdevice/libdevice.10.bc";
-    if (std::error_code ignored; std::filesystem::exists(path, ignored)) return path;
-  }
-  return std::nullopt;
-}
 
 // Kernels call libm's names.
 absl::Status link_math_functions(llvm::Module& module) {
@@ -48,7 +34,7 @@ absl::Status link_math_functions(llvm::Module& module) {
     function.setName("__nv_" + needed);
   }
   if (needed.empty()) return absl::OkStatus();
-  const std::optional<std::string> path = find_libdevice();
+  const std::optional<std::string> path = find_in_toolkit("nvvm/libdevice/libdevice.10.bc");
   if (!path) {
     return invalid("compiling ", needed,
                    " for a GPU needs libdevice from the CUDA Toolkit; set CUDA_HOME to its folder");

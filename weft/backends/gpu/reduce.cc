@@ -16,8 +16,12 @@ void emit_row_reduce(const KernelContext& k, const Stage& stage) {
   const ReduceLayout layout(op);
   const DType dtype = ir::dtype_of(op.getResult(0));
   const int64_t count = stage.extent / k.plan.tiles;
-  const int64_t width = std::gcd(std::gcd(k.plan.width, layout.innermost),
-                                 contiguous_run(op.getInputs()[0], is_inlined_in_fusion));
+  // A long row of any length is taken in vectors, and then the few elements that are left.
+  constexpr int64_t kLongRow = 1024;
+  const int64_t run =
+      std::gcd(layout.innermost, contiguous_run(op.getInputs()[0], is_inlined_in_fusion));
+  const bool is_long = run == layout.reduced && run >= kLongRow && !k.is_cut_short(op);
+  const int64_t width = is_long ? k.plan.width : std::gcd(k.plan.width, run);
   const int64_t vectors = layout.reduced / width;
   const IndexExpr live =
       k.is_cut_short(op) ? k.nest.space().floor_div(k.live_columns, width) : vectors;
@@ -36,7 +40,14 @@ void emit_row_reduce(const KernelContext& k, const Stage& stage) {
           return {combine(now[0], reduce.element(result, i * width + k.nest.lanes(width)))};
         },
         op)[0];
-    Value total = group.across_warp(reduce.across_lanes(partial), combine);
+    Value total = reduce.across_lanes(partial);
+    if (const int64_t rest = layout.reduced % width; rest > 0) {
+      total =
+          group.fold(rest, rest, total, [&](const IndexExpr& i, mlir::ValueRange now) -> Values {
+            return {combine(now[0], reduce.element(result, i + vectors * width))};
+          })[0];
+    }
+    total = group.across_warp(total, combine);
     const int64_t warps = group_size / kWarpSize;
     const IndexExpr warp = k.nest.space().floor_div(k.team.member(), kWarpSize);
     if (warps > 1) {

@@ -16,19 +16,18 @@ using mlir::Value;
 using namespace stablehlo;
 
 // An op that only picks from a tensor, or updates it in place, leaves the rest untouched.
-int64_t bytes_read(Value tensor) {
-  int64_t bytes = 0;
-  for (mlir::OpOperand& use : tensor.getUses()) {
-    Operation* user = use.getOwner();
-    if (isa<ReshapeOp>(user)) {
-      bytes += bytes_read(user->getResult(0));
-    } else if (isa<SliceOp, DynamicSliceOp, GatherOp>(user) && use.getOperandNumber() == 0) {
-      bytes += byte_size(user->getResult(0));
-    } else if (!llvm::is_contained(destinations_of(user), tensor)) {
-      return byte_size(tensor);
-    }
+int64_t bytes_read(mlir::Block& body) {
+  llvm::DenseMap<Value, int64_t> needed;
+  const auto elements_of = [&](Value x) { return std::min(needed.lookup(x), element_count(x)); };
+  for (Operation& op : llvm::reverse(body.without_terminator())) {
+    const Value result = op.getResult(0);
+    const int64_t count = op.hasAttr(kStageAttribute) ? element_count(result) : elements_of(result);
+    const bool picks = is_elementwise(&op) || is_view(&op) || isa<GatherOp, PadOp>(op);
+    for_each_input(&op, [&](Value input, Access) { needed[input] += picks ? count : element_count(input); });
   }
-  return std::min(bytes, byte_size(tensor));
+  int64_t bytes = 0;
+  for (Value operand : body.getArguments()) bytes += elements_of(operand) * size_of(ir::dtype_of(operand));
+  return bytes;
 }
 
 int64_t bytes_written(Value result) {
@@ -83,8 +82,8 @@ KernelInfo info_of(Operation* op, std::string name) {
 KernelInfo kernel_info_of(ir::FusionOp fusion, std::string name, const Options& options) {
   KernelInfo info = info_of(fusion, std::move(name));
   mlir::Block& body = fusion.getBody().front();
-  info.flops = info.bytes = 0;
-  for (Value operand : body.getArguments()) info.bytes += bytes_read(operand);
+  info.flops = 0;
+  info.bytes = bytes_read(body);
   for (Value result : body.getTerminator()->getOperands()) info.bytes += bytes_written(result);
   for (Operation& op : body.without_terminator()) {
     const Value result = op.getResult(0);

@@ -117,7 +117,7 @@ std::vector<Step> StepBuilder::steps_of(mlir::Region& region) {
   for (Operation& op : region.front()) {
     const size_t first = steps.size();
     if (auto fusion = dyn_cast<ir::FusionOp>(op)) {
-      steps.push_back(kernel_step(fusion));
+      add_kernel_steps(fusion, steps);
     } else if (isa<ir::CopyOp>(op) && byte_size(op.getResult(0)) > 0) {
       steps.emplace_back(make_step(Step::Copy(), op.getOperands(), op.getResults())).info =
           info_of(&op, "copy");
@@ -137,7 +137,7 @@ std::vector<Step> StepBuilder::steps_of(mlir::Region& region) {
       steps.push_back(call_step(check, message(Step::Call::kCheck, check.getMessage(), check)));
     }
     if (first < steps.size()) {
-      const Step& step = steps[first];
+      const Step& step = steps.back();
       outline_.launches[&op] = {symbol_of(step), step.first_slot};
     }
   }

@@ -40,7 +40,7 @@ class StepBuilder {
   StepBuilder(mlir::func::FuncOp main, const BufferPlans& plans, const Options& options)
       : plans_(plans), buffers_(plans.at(main)), options_(options), main_(main) {}
 
-  virtual Step kernel_step(ir::FusionOp fusion) = 0;
+  virtual void add_kernel_steps(ir::FusionOp fusion, std::vector<Step>& steps) = 0;
   virtual Step lanes_step(ir::LanesOp lanes) = 0;
   virtual Step loop_step(stablehlo::WhileOp loop) = 0;
   // Takes the steps of each block, once they are all there.

@@ -34,6 +34,20 @@ AttentionBody::AttentionBody(Operation* op)
   }
 }
 
+llvm::SmallVector<AttentionBody::Gate> AttentionBody::gates() const {
+  llvm::SmallVector<Gate> gates;
+  for (Value x = logits; x != scores;) {
+    Operation* op = x.getDefiningOp();
+    const auto paths = llvm::filter_to_vector(op->getOperands(),
+                                              [&](Value operand) { return reads_scores(operand); });
+    if (paths.size() != 1) break;
+    x = paths[0];
+    if (auto select = dyn_cast<stablehlo::SelectOp>(op); select && x != select.getPred())
+      gates.push_back({select.getPred(), x == select.getOnTrue()});
+  }
+  return gates;
+}
+
 bool AttentionBody::reads_scores(Value value) const {
   llvm::SetVector<Value> found;
   found.insert(value);

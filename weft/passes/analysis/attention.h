@@ -24,10 +24,17 @@ struct AttentionBody {
     bool is_over_keys;
   };
 
+  // A select that every path from the scores to the logits goes through.
+  struct Gate {
+    mlir::Value predicate;
+    bool passes_if;
+  };
+
   explicit AttentionBody(mlir::Operation* op);
 
   // Whether `value` is computed from the scores other than through the weights or their gradient.
   bool reads_scores(mlir::Value value) const;
+  llvm::SmallVector<Gate> gates() const;
 
   int64_t batch, queries, keys;
   mlir::Value scores, logits, weights;

@@ -76,6 +76,10 @@ llvm::SmallVector<Operation*> effects_of(Operation* op) {
   return effects;
 }
 
+bool is_in_lanes(mlir::Operation* op) {
+  return op->getParentOfType<mlir::func::FuncOp>().isPrivate();
+}
+
 bool holds_while(Operation* op) {
   return op->walk([](stablehlo::WhileOp) { return mlir::WalkResult::interrupt(); })
       .wasInterrupted();

@@ -21,6 +21,10 @@ llvm::SmallVector<mlir::Operation*> effects_of(mlir::Operation* op);
 // Whether it is or contains a while loop, and so might not end if run needlessly.
 bool holds_while(mlir::Operation* op);
 
+// Whether it is in a function that `weft.lanes` calls, and so becomes a part of one kernel. Assumes
+// that `inline` has run.
+bool is_in_lanes(mlir::Operation* op);
+
 // Lets a loop's body and users read a carry that never changes straight from its initial value.
 void bypass_unchanged_carries(mlir::Operation* loop);
 

@@ -40,9 +40,31 @@ bool is_widened(Value operand) {
   return op != nullptr && (is_widening(op) || (is_scaling(op) && is_widened(main_input(op))));
 }
 
-bool holds_bf16(Value operand) {
+DType narrow_dtype(Value operand) {
   auto convert = dyn_cast_if_present<ConvertOp>(under_views(operand));
-  return convert && dtype_of(convert.getOperand()) == bf16;
+  return dtype_of(convert ? convert.getOperand() : operand);
+}
+
+Value before_widening(mlir::OpBuilder& b, Value operand) {
+  Operation* op = operand.getDefiningOp();
+  if (!is_view(op)) return op->getOperand(0);
+  const Value inner = before_widening(b, op->getOperand(0));
+  Operation* copy = b.clone(*op);
+  copy->setOperand(0, inner);
+  copy->getResult(0).setType(ir::type_of(inner).clone(ir::shape_of(operand)));
+  return copy->getResult(0);
+}
+
+bool holds_bf16(Value operand) {
+  return dtype_of(operand) != bf16 && narrow_dtype(operand) == bf16;
+}
+
+bool fits_tensor_cores(Value operand) {
+  constexpr int kTf32MantissaBits = 10;
+  auto rounding = dyn_cast_if_present<ReducePrecisionOp>(under_views(operand));
+  return dtype_of(operand) == f32 &&
+         (rounding ? rounding.getMantissaBits() <= kTf32MantissaBits
+                   : narrow_dtype(operand) == bf16 || narrow_dtype(operand) == f16);
 }
 
 std::optional<Interval> narrow_range(Value operand) {

@@ -1,6 +1,7 @@
 #include "weft/passes/analysis/softmax.h"
 
 #include "weft/passes/analysis/layouts.h"
+#include "weft/passes/analysis/matmul_operands.h"
 
 namespace weft {
 namespace {
@@ -40,7 +41,9 @@ std::optional<Row> SoftmaxProbe::evaluate(Operation* op) {
       llvm::find_if(op->getOperands(), [&](Value x) { return samples_.contains(x); });
   if (known == op->getOperands().end() || !is_float(ir::dtype_of(op->getResult(0))))
     return std::nullopt;
-  if (isa<BroadcastInDimOp, ConvertOp, ReshapeOp, TransposeOp>(op)) return samples_.at(*known);
+  if (isa<BroadcastInDimOp, ConvertOp, ReshapeOp, TransposeOp>(op) ||
+      op->hasAttr(kMatmulRoundingAttribute))
+    return samples_.at(*known);
   auto reduce = dyn_cast<ReduceOp>(op);
   if (!reduce) return evaluate_arithmetic(op);
   if (!is_float_sum(reduce) || ir::splat_value(reduce.getInitValues()[0]) != 0) return std::nullopt;

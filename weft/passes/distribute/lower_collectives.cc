@@ -93,10 +93,11 @@ int64_t fingerprint_of(mlir::ModuleOp module, const Options& options) {
 
 }  // namespace
 
-mlir::LogicalResult lower_collectives(mlir::ModuleOp module, const Options& options) {
+mlir::LogicalResult lower_collectives(mlir::ModuleOp module, const Options& options,
+                                      const Target& target) {
   if (has_shardings(module)) return module.emitError("`partition` must run before this pass");
   for (bool changed = true; std::exchange(changed, false);) {
-    for (Operation* op : collectives_in(module)) changed |= expand_op(op);
+    for (Operation* op : collectives_in(module)) changed |= expand_op(op, target);
   }
   module.walk<mlir::WalkOrder::PostOrder, mlir::ReverseIterator>([](Operation* op) {
     // A dump may hold overlaps, which the passes to come know nothing of.

@@ -221,7 +221,7 @@ Values map_region(Builder& b, mlir::Region& region, ValueRange operands, DimsRef
 }
 
 Expansion expansion_of(Builder& b, Operation* op, const Target& target) {
-  if (ir::is_collective(op)) return expand_collective(b, op);
+  if (ir::is_collective(op)) return expand_collective(b, op, target);
   const auto with = [&]<typename Op>(Expansion (*expand)(Builder&, Op)) {
     return [&b, expand](Op typed) { return expand(b, typed); };
   };

@@ -48,7 +48,7 @@ ir::Values reduce_in_a_loop(ir::Builder& b, stablehlo::ReduceOp op);
 ir::Values scatter_in_a_loop(ir::Builder& b, stablehlo::ScatterOp op);
 ir::Values sort_in_a_loop(ir::Builder& b, stablehlo::SortOp op);
 Expansion expand_math(ir::Builder& b, mlir::Operation* op);
-Expansion expand_collective(ir::Builder& b, mlir::Operation* op);
+Expansion expand_collective(ir::Builder& b, mlir::Operation* op, const Target& target);
 Expansion expand_convolution(ir::Builder& b, stablehlo::ConvolutionOp op, const Target& target);
 Expansion expand_reduce_window(ir::Builder& b, stablehlo::ReduceWindowOp op);
 Expansion expand_select_and_scatter(ir::Builder& b, stablehlo::SelectAndScatterOp op);

@@ -27,11 +27,18 @@ Value own_part(Builder& b, Value x, int64_t devices, int64_t dim) {
   return slice_from(b, x, dim, Expr(b, device_index(b)).to(i64) * size, size);
 }
 
-Value reduce_everywhere(Builder& b, Operation* op, int64_t devices) {
+// The reduction, if the target's library does it.
+std::optional<Collective::Reduction> native_reduction(Operation* op, const Target& target) {
+  const DType dtype = dtype_of(op->getOperand(0));
+  if (size_of(dtype) == 2 && !target.sums_narrow_floats_across_devices) return std::nullopt;
+  return reduction_of(op->getRegion(0), dtype);
+}
+
+Value reduce_everywhere(Builder& b, Operation* op, int64_t devices, const Target& target) {
   const Value x = op->getOperand(0);
   const DType dtype = dtype_of(x);
   const std::optional<Combiner> combiner = combiner_of(op->getRegion(0));
-  if (reduction_of(op->getRegion(0), dtype)) return all_reduce(b, x, devices, *combiner);
+  if (native_reduction(op, target)) return all_reduce(b, x, devices, *combiner);
   if (const DType wide = is_float(dtype) ? f32 : i32;
       size_of(dtype) == 2 && reduction_of(op->getRegion(0), wide)) {
     return b.convert(all_reduce(b, b.convert(x, wide), devices, *combiner), dtype);
@@ -48,15 +55,15 @@ Value reduce_everywhere(Builder& b, Operation* op, int64_t devices) {
 
 // Each gives null if the op needs no rewriting.
 
-Value expand(Builder& b, AllReduceOp op) {
-  if (reduction_of(op.getComputation(), dtype_of(op))) return nullptr;
-  return reduce_everywhere(b, op, group_size(op));
+Value expand(Builder& b, AllReduceOp op, const Target& target) {
+  if (native_reduction(op, target)) return nullptr;
+  return reduce_everywhere(b, op, group_size(op), target);
 }
 
-Value expand(Builder& b, ReduceScatterOp op) {
+Value expand(Builder& b, ReduceScatterOp op, const Target& target) {
   const int64_t devices = group_size(op), dim = op.getScatterDimension();
-  if (reduction_of(op.getComputation(), dtype_of(op)) != Collective::Reduction::sum) {
-    return own_part(b, reduce_everywhere(b, op, devices), devices, dim);
+  if (native_reduction(op, target) != Collective::Reduction::sum) {
+    return own_part(b, reduce_everywhere(b, op, devices, target), devices, dim);
   }
   if (dim == 0) return nullptr;
   return b.move_dim(reduce_scatter(b, b.move_dim(op.getOperand(), dim, 0), devices, 0), 0, dim);
@@ -111,12 +118,13 @@ Value slice_from(Builder& b, Value x, int64_t dim, Value start, int64_t size) {
   return b.dynamic_slice(x, starts, sizes);
 }
 
-Expansion expand_collective(Builder& b, Operation* op) {
+Expansion expand_collective(Builder& b, Operation* op, const Target& target) {
   if (element_count(op->getResult(0)) == 0) return Values{b.zeros_like(op->getResult(0))};
   if (!llvm::isa<CollectivePermuteOp>(op) && group_size(op) == 1) return Values{op->getOperand(0)};
   const Value result =
       llvm::TypeSwitch<Operation*, Value>(op)
-          .Case<AllGatherOp, AllReduceOp, AllToAllOp, CollectivePermuteOp, ReduceScatterOp>(
+          .Case<AllReduceOp, ReduceScatterOp>([&](auto known) { return expand(b, known, target); })
+          .Case<AllGatherOp, AllToAllOp, CollectivePermuteOp>(
               [&](auto known) { return expand(b, known); })
           .Default(Value());
   return result ? Expansion(Values{result}) : std::nullopt;

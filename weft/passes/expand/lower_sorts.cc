@@ -1,12 +1,13 @@
 // A sort whose comparator is an order on keys needs no comparator: its keys become unsigned
-// integers. Long lines of those go to the runtime's vector sort, and short ones are ranked by
-// counting, across the lines. Gathers then move the operands. Assumes `expand` and `inline` have
-// run.
+// integers. Long lines of those go to the runtime's vector sort, or on a grid to a merge sort, and
+// short ones are ranked by counting, across the lines. Gathers then move the operands. Assumes
+// `expand` and `inline` have run.
 
 #include "weft/ir/expr.h"
 #include "weft/ir/stablehlo/custom_call_ops.h"
 #include "weft/passes/analysis/views.h"
 #include "weft/passes/expand/expand.h"
+#include "weft/passes/expand/grid_sorts.h"
 #include "weft/passes/pipeline.h"
 #include "weft/runtime/base/optimizations.h"
 #include "weft/runtime/calls/sort.h"
@@ -121,8 +122,9 @@ int64_t needed_length(SortOp op) {
 
 class SortLowering {
  public:
-  explicit SortLowering(SortOp op)
-      : b_(op),
+  SortLowering(SortOp op, const Target& target)
+      : has_library_(target.has_vector_sort),
+        b_(op),
         op_(op),
         shape_(shape_of(op.getResult(0))),
         axis_(op.axis()),
@@ -141,13 +143,14 @@ class SortLowering {
     const bool is_own_key = keys[0] == input.value(), descends = order[0].descends;
     for (auto [key, form] : llvm::zip(keys, order)) key = encode(Expr(b_, key), form.descends);
 
-    const bool is_alone = op_.getNumResults() == 1 && keys.size() == 1 && length_ > kMaxCounted &&
+    const bool is_alone = has_library_ && op_.getNumResults() == 1 && keys.size() == 1 &&
+                          length_ > kMaxCounted &&
                           size_of(input.dtype()) == size_of(dtype_of(order[0].value));
     if (!is_alone) return by_positions(keys);
     // Keys that are the elements themselves sort twice as fast without positions. JAX's are not,
     // where an element is -0 or an odd NaN.
     const auto by_keys = [&] {
-      const Expr sorted(b_, call_library(keys[0], dtype_of(keys[0]), needed_));
+      const Expr sorted(b_, sort_lines(keys[0], dtype_of(keys[0]), needed_));
       return Values{decode(sorted, input.dtype(), descends)};
     };
     if (is_own_key) return by_keys();
@@ -165,7 +168,7 @@ class SortLowering {
       const Value key = positions ? take(keys[i], positions) : keys[i];
       const int64_t count = i == 0 ? needed_ : length_;
       const Value next =
-          length_ <= kMaxCounted ? by_counting(key, count) : call_library(key, i32, count);
+          length_ <= kMaxCounted ? by_counting(key, count) : sort_lines(key, i32, count);
       positions = positions ? take(positions, next) : next;
     }
     return llvm::map_to_vector(op_.getInputs(), [&](Value x) { return take(x, positions); });
@@ -179,10 +182,12 @@ class SortLowering {
     return b_.gather(x, positions, numbers, Dims(shape_.size(), 1));
   }
 
-  Value call_library(Value keys, DType result, int64_t count) {
+  Value sort_lines(Value keys, DType result, int64_t count) {
     const int64_t last = shape_.size() - 1;
     const Value rows = b_.reshape(b_.move_dim(keys, axis_, last), {lines_, length_});
-    const Value sorted = call_kernel(b_, kSortCall, rows, b_.type(result, {lines_, count}))[0];
+    const Value sorted = has_library_
+                             ? call_kernel(b_, kSortCall, rows, b_.type(result, {lines_, count}))[0]
+                             : b_.slice_in_dim(merge_sort(b_, rows), 1, 0, count);
     return b_.move_dim(b_.reshape(sorted, ir::join(ir::pick(shape_, others_), count)), last, axis_);
   }
 
@@ -204,6 +209,7 @@ class SortLowering {
     return b_.move_dim(b_.reshape(positions, ir::join(count, ir::pick(shape_, others_))), 0, axis_);
   }
 
+  const bool has_library_;
   Builder b_;
   SortOp op_;
   const Dims shape_;
@@ -216,16 +222,27 @@ class SortLowering {
 
 mlir::LogicalResult lower_sorts(mlir::ModuleOp module, const Options& options,
                                 const Target& target) {
-  if (!target.has_vector_sort || !is_enabled(options, "vector-sort")) return mlir::success();
-  module.walk([](SortOp op) {
-    const Value result = op.getResult(0);
-    if (element_count(result) == 0 || shape_of(result)[op.axis()] > INT32_MAX) return;
+  if (!is_enabled(options, "vector-sort")) return mlir::success();
+  llvm::SmallVector<SortOp> sorts;
+  module.walk([&](SortOp op) { sorts.push_back(op); });
+  for (SortOp op : sorts) {
+    const int64_t count = element_count(op.getResult(0)),
+                  length = shape_of(op.getResult(0))[op.axis()];
+    if (count == 0 || length > (target.grid ? INT32_MAX / 2 : INT32_MAX)) continue;
     const std::vector<KeyOrder::Key> order = KeyOrder::of(op.getComparator());
-    if (order.empty()) return;
-    // If the results are shorter, only slices read them.
-    op->replaceAllUsesWith(SortLowering(op).lower(order));
+    const bool is_long = target.grid && length > kLongestBlockSort;
+    const bool has_use_for_keys = target.has_vector_sort || is_long || length <= kMaxCounted;
+    if (!order.empty() && has_use_for_keys) {
+      // If the results are shorter, only slices read them.
+      op->replaceAllUsesWith(SortLowering(op, target).lower(order));
+    } else if (is_long) {
+      Builder b(op);
+      op->replaceAllUsesWith(bitonic_sort(b, op));
+    } else {
+      continue;
+    }
     op.erase();
-  });
+  }
   return mlir::success();
 }
 

@@ -64,20 +64,8 @@ void pack_right_operand(DotGeneralOp op) {
 // Gives oneDNN's narrow matmul conversions of its own, after all the views.
 void widen_last(DotGeneralOp op) {
   ir::Builder b(op);
-  for (mlir::OpOperand& use : op->getOpOperands()) {
-    llvm::SmallVector<Operation*> views;
-    Value x = use.get();
-    for (; is_view(x.getDefiningOp()); x = x.getDefiningOp()->getOperand(0))
-      views.push_back(x.getDefiningOp());
-    x = x.getDefiningOp()->getOperand(0);
-    for (Operation* view : llvm::reverse(views)) {
-      Operation* copy = b.clone(*view);
-      copy->setOperand(0, x);
-      copy->getResult(0).setType(ir::type_of(x).clone(shape_of(view->getResult(0))));
-      x = copy->getResult(0);
-    }
-    use.set(b.convert(x, ir::dtype_of(op)));
-  }
+  for (mlir::OpOperand& use : op->getOpOperands())
+    use.set(b.convert(before_widening(b, use.get()), ir::dtype_of(op)));
 }
 
 // Inner products read both operands along the depth. One that does not lie so is the small one.

@@ -92,6 +92,7 @@ class RootChooser {
  public:
   RootChooser(FusionRoots& result, const Options& options, const Target& target)
       : result_(result),
+        target_(target),
         matmuls_(target.matmuls),
         fusion_(options.fusion),
         folds_views_(is_enabled(options, "fold-views")),
@@ -114,6 +115,7 @@ class RootChooser {
     bool is_cheap = false;         // It may be computed again wherever it is read.
     bool is_narrow = false;        // It is cheap, and reads nothing as large as itself.
     int64_t cost = 0;              // Of computing it again.
+    Value source;                  // If it reads just one tensor as large as itself.
     int copies = 0;                // The expressions that would hold it, were it inlined.
     bool is_costly_to_inline = false;
     bool is_transposed_again = false;  // Its innermost dimension moves once more.
@@ -133,7 +135,7 @@ class RootChooser {
     if (Facts* facts = facts_of(value)) facts->needs_memory = true;
   }
 
-  // Attention widens its operands as it copies them.
+  // Attention, and a grid's generated matmul, widen their operands as they copy them.
   void read_through_views(Value x) {
     for (Operation* op; facts_of(x) && (is_view(op = x.getDefiningOp()) || is_widening(op));
          x = op->getOperand(0))
@@ -155,7 +157,13 @@ class RootChooser {
       for (const AttentionBody::Product& product : AttentionBody(op).products)
         read_through_views(product.other);
     }
-    if (matmuls_.use_library && narrows_library_result(op)) require_memory(op->getResult(0));
+    if (matmuls_.use_library && narrows_library_result(op)) {
+      for (Value x : stored_around(op)) require_memory(x);
+    }
+    if (matmuls_.use_library && op->hasAttr(kKernelAttribute)) {
+      for (Value x : op->getOperands()) read_through_views(x);
+      return;
+    }
     if (auto dot = dyn_cast<DotGeneralOp>(op)) {
       for (int position : {0, 1}) {
         const Value source = folds_views_ ? strided_source(dot, position, matmuls_)
@@ -175,20 +183,38 @@ class RootChooser {
     return !facts_of(strip_reshapes(op->getOperand(0)));
   }
 
+  // A grid has operations to spare, and no room for long rows such as a vocabulary's. So the steps
+  // of a softmax over those all start again from its input.
+  bool is_too_long_to_keep(Operation* op, const Facts& facts) const {
+    constexpr int64_t kMaxCost = 48;
+    const Value result = op->getResult(0);
+    return target_.grid && recomputes_ && is_elementwise(op) && facts.source &&
+           facts.cost <= kMaxCost && ir::rank_of(result) > 1 &&
+           shape_of(result).back() * size_of(f32) > target_.tile_bytes / 2;
+  }
+
   void note_recomputation_cost(Operation* op) {
     Facts facts = facts_[op];
     bool reads_narrow = true;
+    llvm::SmallSetVector<Value, 2> large_sources;
     facts.cost = cost_of(op);
     for_each_input(op, [&](Value input, Access) {
       const Facts* source = facts_of(input);
       reads_narrow &= source && source->is_narrow && !source->needs_memory;
       if (source && source->is_cheap) facts.cost += source->cost;
+      if (!source || !source->is_cheap || source->needs_memory) {
+        large_sources.insert(input);
+      } else if (!source->is_narrow) {
+        large_sources.insert(source->source ? source->source : input);
+      }
     });
+    if (large_sources.size() == 1) facts.source = large_sources[0];
     const bool expands = isa<BroadcastInDimOp>(op) &&
                          element_count(op->getResult(0)) >= 4 * element_count(op->getOperand(0));
     const bool is_affordable = recomputes_ && facts.cost <= kMaxRecomputedCost;
     const bool relabels = isa<BitcastConvertOp>(op) && !facts_of(op->getOperand(0));
     facts.is_cheap = is_view(op) || isa<ConstantOp, IotaOp>(op) || relabels || widens_memory(op) ||
+                     is_too_long_to_keep(op, facts) ||
                      (is_elementwise(op) && reads_narrow && is_affordable);
     facts.is_narrow = facts.is_cheap && (reads_narrow || expands);
     facts_[op] = facts;
@@ -231,6 +257,7 @@ class RootChooser {
   }
 
   FusionRoots& result_;
+  const Target& target_;
   const Target::Matmuls matmuls_;
   const bool fusion_, folds_views_, recomputes_;
   llvm::DenseMap<Operation*, Facts> facts_;

@@ -126,7 +126,7 @@ class KernelGraph {
   };
 
   bool can_follow(stablehlo::DotGeneralOp dot, const Node& loop) const {
-    if (!target_.matmuls.use_library)
+    if (!target_.matmuls.use_library || !dot->hasAttr(kLibraryAttribute))
       return !dot->hasAttr(kLibraryAttribute) && loop.run != 0 &&
              loop.run % MatmulLayout(dot).n == 0;
     return loop.ops.size() == 1 &&

@@ -1,5 +1,6 @@
 #include "weft/passes/fusion/library_matmul.h"
 
+#include "weft/passes/analysis/matmul_operands.h"
 #include "weft/passes/transforms/round_matmuls.h"
 
 namespace weft {
@@ -17,8 +18,10 @@ bool is_narrow_float(Value value) {
 }
 
 bool widens(Operation* op) {
-  return isa_and_present<ConvertOp>(op) && is_narrow_float(op->getOperand(0)) &&
-         ir::dtype_of(op->getResult(0)) == f32;
+  if (!isa_and_present<ConvertOp>(op)) return false;
+  const DType wide = ir::dtype_of(op->getResult(0));
+  return is_narrow_float(op->getOperand(0)) ? wide == f32
+                                            : wide == i32 && ir::dtype_of(op->getOperand(0)) == i8;
 }
 
 Operation* beneath_views(Value value) {
@@ -67,7 +70,7 @@ LibraryOperand follow_views(DotGeneralOp dot, int position, bool may_be_narrow) 
   for (Operation* op; (op = value.getDefiningOp()) && op->getBlock() == dot->getBlock();
        value = op->getOperand(0)) {
     if (may_be_narrow && widens(op)) continue;
-    if (!is_static_view(op)) break;
+    if (!is_static_view(op) || op->hasAttr(kPackedAttribute)) break;
     index = operand_index(space, op, index);
     const auto deeper = layout_of(space.linearize(index, shape_of(op->getOperand(0))), shape);
     if (!deeper) break;
@@ -90,17 +93,28 @@ class EpilogueMatcher {
       : dot_(dot), layout_(dot), is_inlined_(is_inlined) {}
 
   std::optional<Epilogue> match(Operation* root) {
-    return add_terms(root) && has_product_ ? std::optional(found_) : std::nullopt;
+    const bool matches = narrows_library_result(root)
+                             ? is_product(root->getResult(0))
+                             : is_float(ir::dtype_of(dot_)) && add_terms(root) && has_product_;
+    return matches ? std::optional(found_) : std::nullopt;
   }
 
  private:
+  // The library rounds once, after its additions.
+  bool is_product(Value x) const {
+    Operation* op = x.getDefiningOp();
+    return op == dot_ || (op && narrows_library_result(op) &&
+                          strip_reshapes(op->getOperand(0)).getDefiningOp() == dot_);
+  }
+
   bool add_terms(Operation* op) {
     return isa<AddOp, ReshapeOp>(op) &&
            llvm::all_of(op->getOperands(), [&](Value term) { return add_term(term); });
   }
 
   bool add_term(Value term) {
-    if (term == dot_.getResult()) return term.hasOneUse() && !std::exchange(has_product_, true);
+    if (term == dot_.getResult() || (is_inlined_(term) && is_product(term)))
+      return term.hasOneUse() && !std::exchange(has_product_, true);
     if (is_inlined_(term) && isa<AddOp, ReshapeOp>(term.getDefiningOp()) && term.hasOneUse() &&
         holds_product(term)) {
       return add_terms(term.getDefiningOp());
@@ -120,7 +134,7 @@ class EpilogueMatcher {
 
   bool holds_product(Value term) const {
     Operation* op = term.getDefiningOp();
-    return op == dot_ ||
+    return is_product(term) ||
            (is_inlined_(term) && isa<AddOp, ReshapeOp>(op) &&
             llvm::any_of(op->getOperands(), [&](Value x) { return holds_product(x); }));
   }
@@ -160,8 +174,36 @@ bool narrows_library_result(Operation* op) {
          ir::dtype_of(library_operands(dot)[0].source) == ir::dtype_of(op->getResult(0));
 }
 
+llvm::SmallVector<Value> stored_around(Operation* narrowing) {
+  Value sum = narrowing->getResult(0);
+  const int64_t columns = shape_of(strip_reshapes(narrowing->getOperand(0))).back();
+  Epilogue found;
+  for (Value x = sum; x.hasOneUse() && x.user_begin()->getBlock() == narrowing->getBlock();) {
+    Operation* user = *x.user_begin();
+    if (!isa<AddOp, ReshapeOp>(user)) break;
+    if (isa<AddOp>(user)) {
+      const Value term = strip_reshapes(user->getOperand(user->getOperand(0) == x));
+      auto spread = term.getDefiningOp<BroadcastInDimOp>();
+      const bool is_bias = spread && element_count(spread.getOperand()) == columns &&
+                           shape_of(term).back() == columns &&
+                           shape_of(spread.getOperand()).back() == columns &&
+                           spread.getBroadcastDimensions().back() == ir::rank_of(term) - 1;
+      // What has other readers is likely to be stored anyway.
+      const bool is_stored =
+          !term.getDefiningOp() || (!term.hasOneUse() && !is_view(term.getDefiningOp()));
+      Value& slot = is_bias ? found.bias : found.residual;
+      if (slot || (!is_bias && !is_stored)) break;
+      slot = is_bias ? spread.getOperand() : term;
+      sum = user->getResult(0);
+    }
+    x = user->getResult(0);
+  }
+  return llvm::filter_to_vector(std::array{sum, found.bias, found.residual},
+                                [](Value x) { return x != nullptr; });
+}
+
 std::optional<Epilogue> match_epilogue(Operation* root, DotGeneralOp dot, IsInlined is_inlined) {
-  return narrows_library_result(root) ? Epilogue{} : EpilogueMatcher(dot, is_inlined).match(root);
+  return EpilogueMatcher(dot, is_inlined).match(root);
 }
 
 }  // namespace weft

@@ -1,5 +1,5 @@
-// What a GPU's matmul library can do in one call: read each operand with strides, in f16 or bf16 if
-// that is how it is stored, add a bias and a residual, and round the result.
+// What a GPU's matmul library can do in one call: read each operand with strides, in f16, bf16 or
+// i8 if that is how it is stored, add a bias and a residual, and round the result.
 
 #pragma once
 
@@ -24,6 +24,10 @@ std::array<LibraryOperand, 2> library_operands(stablehlo::DotGeneralOp dot);
 
 // Whether `op` rounds a library's product to the type of its operands.
 bool narrows_library_result(mlir::Operation* op);
+
+// What must be in memory for the library to do that rounding: its result, after a bias and a
+// residual if they follow, and those two.
+llvm::SmallVector<mlir::Value> stored_around(mlir::Operation* narrowing);
 
 struct Epilogue {
   mlir::Value bias, residual;  // Either may be null.

@@ -33,8 +33,10 @@ Value depth_first(Builder& b, DotGeneralOp op, int side) {
 // Builds one op. Each matrix's queries may be cut into `parts`, which then count as the batch does.
 class AttentionBuilder {
  public:
-  AttentionBuilder(const AttentionMatch& match, Operation* place, int64_t parts)
+  AttentionBuilder(const AttentionMatch& match, Operation* place, int64_t parts,
+                   const Target& target)
       : match_(match),
+        keeps_rounding_(target.grid),
         outside_(place),
         b_(place),
         parts_(parts),
@@ -111,9 +113,8 @@ class AttentionBuilder {
       if (!kIsForward)
         build_gradient(multiply(x[3], b_.transpose_matrices(x[2]), 2, match_.cotangent->op));
       return llvm::map_to_vector(products, [&](const Matmul& product) {
-        // The kernel has no use for a rounding of the weights.
-        const Value factor = kIsForward ? weights_ : rebuild(product.op->getOperand(product.side));
-        return multiply(factor, kIsForward ? x[2] : other_of(product),
+        return multiply(rebuild(product.op->getOperand(product.side)),
+                        kIsForward ? x[2] : other_of(product),
                         AttentionMatch::is_over_keys(product) ? 2 : 1, product.op);
       });
     });
@@ -157,8 +158,10 @@ class AttentionBuilder {
     Operation* op = x.getDefiningOp();
     if (op == match_.scores) return scores_;
     if (isa<ReshapeOp, TransposeOp>(op)) return rebuild(op->getOperand(0));
-    if (match_.is_weights(x)) return rebuilt_[x] = b_.convert(weights_, ir::dtype_of(x));
-    if (match_.is_gradient(x)) return rebuilt_[x] = b_.convert(gradient_, ir::dtype_of(x));
+    if (!keeps_rounding_ || !isa<ConvertOp, ReducePrecisionOp>(op)) {
+      if (match_.is_weights(x)) return rebuilt_[x] = b_.convert(weights_, ir::dtype_of(x));
+      if (match_.is_gradient(x)) return rebuilt_[x] = b_.convert(gradient_, ir::dtype_of(x));
+    }
     const Values operands = llvm::map_to_vector(op->getOperands(), [&](Value operand) {
       if (match_.in_chain(operand)) return rebuild(operand);
       if (const mlir::SplatElementsAttr splat = splat_of(operand))
@@ -176,6 +179,7 @@ class AttentionBuilder {
   }
 
   const AttentionMatch& match_;
+  const bool keeps_rounding_;  // Of the weights. It tells what tensor cores may take.
   Builder outside_, b_;
   const int64_t parts_;
   const Dims shape_;
@@ -227,9 +231,10 @@ mlir::LogicalResult raise_attention(mlir::ModuleOp module, const Options& option
     const std::optional<AttentionMatch> match = AttentionMatch::of(dot);
     if (!match || (match->cotangent && (!is_enabled(options, "recompute") || !make_room(*match))))
       continue;
-    if (match->output) AttentionBuilder(*match, match->output->op, 1).forward(*match->output);
+    if (match->output)
+      AttentionBuilder(*match, match->output->op, 1, target).forward(*match->output);
     if (match->cotangent)
-      AttentionBuilder(*match, match->gradients.back().op, query_parts(*match, target))
+      AttentionBuilder(*match, match->gradients.back().op, query_parts(*match, target), target)
           .backward(match->gradients);
   }
   module.walk([](mlir::Block* block) { erase_dead_ops(*block); });

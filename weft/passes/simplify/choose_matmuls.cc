@@ -3,6 +3,7 @@
 
 #include "weft/ir/expr.h"
 #include "weft/passes/analysis/attention.h"
+#include "weft/passes/analysis/dataflow.h"
 #include "weft/passes/analysis/layouts.h"
 #include "weft/passes/analysis/matmul_operands.h"
 #include "weft/passes/pipeline.h"
@@ -14,6 +15,29 @@ namespace {
 using mlir::Value;
 using stablehlo::DotGeneralOp;
 
+// Whether an exponential lies a few ops of the same size before or after the matmul.
+bool is_beside_softmax(DotGeneralOp dot) {
+  constexpr size_t kMaxVisited = 64;
+  llvm::SetVector<mlir::Operation*> found;
+  const int64_t size =
+      std::max({element_count(dot), element_count(dot.getLhs()), element_count(dot.getRhs())});
+  const auto visit = [&](Value x) {
+    if (element_count(x) != size) return;
+    if (x.getDefiningOp()) found.insert(x.getDefiningOp());
+    found.insert_range(x.getUsers());
+  };
+  found.insert(dot);
+  for (size_t i = 0; i < std::min(found.size(), kMaxVisited); ++i) {
+    mlir::Operation* op = found[i];
+    if (isa<stablehlo::ExpOp>(op)) return true;
+    if (op != dot && !is_elementwise(op) && !isa<stablehlo::ReshapeOp, stablehlo::TransposeOp>(op))
+      continue;
+    llvm::for_each(op->getOperands(), visit);
+    visit(op->getResult(0));
+  }
+  return false;
+}
+
 bool goes_to_library(DotGeneralOp op, const Options& options, const Target& target) {
   if (!target.matmuls.use_library) {
     // With fewer rows, the time goes in reading the right operand.
@@ -23,15 +47,39 @@ bool goes_to_library(DotGeneralOp op, const Options& options, const Target& targ
            (target.matmuls.narrow_in_library && is_enabled(options, "fold-views") &&
             has_library_narrows(op) && layout.m >= kMinRows && layout.outgrows_small_kernel(4));
   }
-  // One block takes as long for this many multiply-adds as a launch does. A batch of small
-  // matrices, as in attention, is better off in the kernel of what surrounds it.
-  constexpr int64_t kMinWork = 1 << 18, kMinFusedBatch = 4;
+  // One block takes as long for this many multiply-adds as a launch does. A batch of tiny matrices
+  // is better off in the kernel of what surrounds it, and so is attention's.
+  constexpr int64_t kMinWork = 1 << 18, kMinFusedBatch = 4, kMinSide = 16;
   const MatmulLayout layout(op);
   const bool is_worth_a_launch =
       layout.m * layout.n >= kMinWork / std::max<int64_t>(layout.k * layout.batch, 1);
-  return is_float(ir::dtype_of(op)) &&
-         (layout.is_large ||
-          (is_worth_a_launch && (layout.batch < kMinFusedBatch || ir::dtype_of(op) == f64)));
+  const bool has_long_sides = std::min({layout.m, layout.n, layout.k}) >= kMinSide;
+  if (!is_float(ir::dtype_of(op))) {
+    return is_worth_a_launch && std::min(layout.n, layout.k) >= kMinSide &&
+           has_library_narrows(op) && is_enabled(options, "fold-views") && !is_in_lanes(op);
+  }
+  return layout.is_large ||
+         (is_worth_a_launch && (layout.batch < kMinFusedBatch || ir::dtype_of(op) == f64 ||
+                                (has_long_sides && !is_beside_softmax(op))));
+}
+
+bool has_windows(Value x) {
+  mlir::Operation* op = x.getDefiningOp();
+  return op != nullptr && (isa<ir::WindowsOp>(op) ||
+                           ((is_view(op) || is_widening(op)) && has_windows(op->getOperand(0))));
+}
+
+// A library would need the patches stored.
+bool choose_tiles(DotGeneralOp op) {
+  constexpr int64_t kMinPatchElements = 1 << 13;
+  const auto is_patches = [](Value x) {
+    return has_windows(x) && element_count(x) >= kMinPatchElements;
+  };
+  if (llvm::none_of(op->getOperands(), is_patches) || is_in_lanes(op)) return false;
+  mlir::Builder b(op);
+  op->setAttr(kKernelAttribute, b.getStringAttr(kByPanels));
+  op->setAttr(kDepthRunAttribute, b.getI64IntegerAttr(1));
+  return true;
 }
 
 // Processors multiply unsigned bytes by signed ones. If both sides are of one kind, the right one
@@ -97,6 +145,7 @@ mlir::LogicalResult choose_matmuls(mlir::ModuleOp module, const Options& options
                                    const Target& target) {
   module.walk([&](DotGeneralOp op) {
     if (is_in_attention(op)) return;
+    if (target.grid && is_enabled(options, "implicit-operands") && choose_tiles(op)) return;
     if (goes_to_library(op, options, target)) {
       op->setAttr(kLibraryAttribute, mlir::UnitAttr::get(op.getContext()));
     } else if (!target.matmuls.use_library && is_enabled(options, "implicit-operands")) {

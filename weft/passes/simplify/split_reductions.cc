@@ -48,21 +48,34 @@ int64_t blocks_for_cores(const ReduceLayout& layout) {
   return length == 0 ? blocks : layout.reduced / length;
 }
 
-// A block of threads shares a row, and a single thread sums a column.
+// A block of threads shares a row, or some rows of all the columns. Every length gets about as many
+// blocks: one that has no such divisor is padded.
 int64_t blocks_for_grid(const ReduceLayout& layout, Target::Grid grid) {
   constexpr int64_t kMinRowLength = 4096;
-  if (layout.trailing == 1)
-    return largest_divisor(layout.reduced,
-                           std::min(grid.blocks / layout.leading, layout.reduced / kMinRowLength));
-  return largest_divisor(
-      layout.reduced, std::min({grid.blocks / 2, grid.threads / (layout.leading * layout.trailing),
-                                layout.reduced / kMinBlockLength}));
+  const int64_t results = layout.leading * layout.trailing;
+  if (results >= grid.threads / 2) return 0;
+  const int64_t wanted =
+      layout.trailing == 1
+          ? std::min(grid.blocks / layout.leading, layout.reduced / kMinRowLength)
+          : std::min(std::max(grid.blocks / 2 / layout.leading, grid.threads / 2 / results),
+                     layout.reduced / kMinBlockLength);
+  if (wanted < 2) return 0;
+  const int64_t exact =
+      largest_divisor(layout.reduced, wanted, std::max<int64_t>(wanted * 5 / 8, 2));
+  return exact != 0 ? exact
+                    : llvm::divideCeil(layout.reduced, llvm::divideCeil(layout.reduced, wanted));
 }
 
 // One block takes all the rows that add to one matrix, so a grid needs many matrices. A
 // quarter of it will do, since such blocks are large.
 int64_t depth_parts_for_grid(const MatmulLayout& layout, Target::Grid grid) {
   constexpr int64_t kMinDepth = 64;
+  if (layout.reads_patches) {
+    const int64_t blocks = layout.batch * llvm::divideCeil(layout.m, kGridTileSide) *
+                           llvm::divideCeil(layout.n, kGridTileSide);
+    return largest_divisor(layout.k, std::min(grid.blocks / 2 / blocks, layout.k / (4 * kMinDepth)),
+                           2);
+  }
   if (layout.is_large || !layout.accumulates()) return 0;
   return largest_divisor(layout.k, std::min(grid.blocks / 4 / layout.batch, layout.k / kMinDepth),
                          2);
@@ -119,15 +132,14 @@ void split(stablehlo::ReduceOp op, const Target& target) {
   const std::optional<ir::Combiner> combiner = commutative_combiner(op);
   const Value input = op.getInputs()[0];
   if (!combiner || !layout.is_one_block || element_count(input) < kMinElements) return;
-  const auto blocks_for = [&](const ReduceLayout& some) {
-    return target.grid ? blocks_for_grid(some, *target.grid) : blocks_for_cores(some);
-  };
   // A length that has no suitable divisor is padded to one that has, unless vectors would
   // then be gathered.
-  if (blocks_for(layout) == 0 &&
+  if (!target.grid && blocks_for_cores(layout) == 0 &&
       (layout.trailing == 1 || layout.trailing >= kMinAccumulatedColumns))
     layout.reduced = llvm::alignTo(layout.reduced, kMinBlockLength * kMinBlocks);
-  const int64_t blocks = blocks_for(layout);
+  const int64_t blocks =
+      target.grid ? blocks_for_grid(layout, *target.grid) : blocks_for_cores(layout);
+  if (blocks > 0) layout.reduced = llvm::alignTo(layout.reduced, blocks);
   const int64_t length = ReduceLayout(op).reduced;
   if (blocks == 0 || 8 * (layout.reduced - length) > length) return;
   ir::Builder b(op);
@@ -144,6 +156,7 @@ void split(stablehlo::ReduceOp op, const Target& target) {
       [&](mlir::ValueRange x) -> ir::Values { return {b.combine(*combiner, x[0], x[1])}; })[0];
   op.getResult(0).replaceAllUsesWith(b.reshape(total, shape_of(op.getResult(0))));
   op.erase();
+  if (target.grid) split(total.getDefiningOp<stablehlo::ReduceOp>(), target);
 }
 
 // A scatter that combines many narrow updates into a small result becomes a batch of scatters, each

@@ -5,6 +5,7 @@
 #include "weft/passes/transforms/round_matmuls.h"
 
 #include "weft/ir/builder.h"
+#include "weft/passes/analysis/matmul_operands.h"
 #include "weft/passes/pipeline.h"
 
 namespace weft {

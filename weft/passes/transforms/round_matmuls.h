@@ -7,9 +7,6 @@
 
 namespace weft {
 
-// On a reduce_precision: --matmul_precision put it there, so a library's mode may stand in for it.
-inline constexpr llvm::StringLiteral kMatmulRoundingAttribute = "weft.matmul_precision";
-
 // The value of --matmul_precision that holds for one dot or convolution: the option's, or a finer
 // one if the op asks for that.
 std::string_view matmul_precision_of(mlir::Operation* op, const Options& options);

@@ -27,6 +27,7 @@ absl::Status check_names(const StoredEntry& entry, const Signature& signature) {
 absl::StatusOr<int> own_gpu(bool simulated) {
   // Asking MPI would wait for every other rank.
   const char* local_rank = std::getenv("OMPI_COMM_WORLD_LOCAL_RANK");
+  if (local_rank == nullptr) local_rank = std::getenv("SLURM_LOCALID");
   if (local_rank == nullptr || communicator_of_thread() != nullptr) return device_of_thread();
   WEFT_ASSIGN_OR_RETURN(const int count, gpu::Gpu::count(simulated));
   uint32_t rank = 0;

@@ -62,6 +62,18 @@ absl::StatusOr<bool> Clique::begin_call(const Collective& first, int64_t& graphs
   return false;
 }
 
+absl::Status Clique::meet() {
+  if (is_alone()) return absl::OkStatus();
+  int32_t word = 0;
+  const ArrayType type{i32};
+  void* const tensors[] = {&word, &word};
+  return ranks_.start({{.kind = Kind::all_reduce, .devices = ranks_.size()},
+                       {&type, 1},
+                       tensors,
+                       tensors + 1,
+                       /*is_counted=*/false});
+}
+
 absl::Status Clique::end_call(absl::Status outcome) {
   if (watchdog_ == nullptr) return outcome;
   watchdog_->end_call();

@@ -26,6 +26,9 @@ class Clique {
   // own. If they all name the same, this is true. If not, all start again from this call.
   absl::StatusOr<bool> begin_call(const Collective& first, int64_t& graphs_since,
                                   int timeout_seconds);
+  // Waits, on the host, for every rank.
+  absl::Status meet();
+
   // A failure is for good, and for every GPU of this process that might wait for this one.
   absl::Status end_call(absl::Status outcome);
 

@@ -84,11 +84,17 @@ class CommandFactory {
     }
     WEFT_ASSIGN_OR_RETURN(command.kernel, find_function(kernel.symbol));
     command.nodes = kernel.tasks > 0;
+    if (kernel.shared_bytes > gpu_.most_shared_bytes()) {
+      return absl::UnimplementedError(
+          absl::StrCat("the program was compiled for ", program_.target, " and needs ",
+                       kernel.shared_bytes, " bytes of shared memory, and the ", gpu_.name(),
+                       " has ", gpu_.most_shared_bytes(), ": compile it without --target"));
+    }
     if (kernel.shared_bytes <= cuda::kDefaultSharedBytes) return absl::OkStatus();
-    return driver_.check(
-        driver_.function_set_attribute(
-            command.kernel, cuda::FunctionAttribute::max_dynamic_shared_bytes, kMaxSharedBytes),
-        "granting shared memory");
+    return driver_.check(driver_.function_set_attribute(
+                             command.kernel, cuda::FunctionAttribute::max_dynamic_shared_bytes,
+                             gpu_.most_shared_bytes()),
+                         "granting shared memory");
   }
 
   absl::Status complete(Command& command, const Step::Copy&) const {

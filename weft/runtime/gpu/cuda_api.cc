@@ -7,6 +7,7 @@
 
 #include "weft/runtime/base/status.h"
 #include "weft/runtime/gpu/nccl_api.h"
+#include "weft/runtime/gpu/toolkit.h"
 
 namespace weft::gpu {
 namespace {
@@ -55,8 +56,9 @@ absl::StatusOr<const Driver*> open_driver() {
 
 absl::StatusOr<Resolver> open_library(const std::string& name, const char* needed_by) {
   std::vector<std::string> paths = {name};
-  if (const char* home = std::getenv("CUDA_HOME")) paths.push_back(home + ("/lib64/" + name));
-  paths.push_back("/usr/local/cuda/lib64/" + name);
+  for (const char* folder : {"lib64/", "lib/"}) {
+    if (const auto path = find_in_toolkit(folder + name)) paths.push_back(*path);
+  }
   for (const std::string& path : paths) {
     if (void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) return Resolver{library};
   }

@@ -46,7 +46,11 @@ enum class Result : uint32_t {
   capture_unjoined = 904,
   capture_isolation = 905,
 };
-enum class DeviceAttribute : uint32_t { capability_major = 75, capability_minor = 76 };
+enum class DeviceAttribute : uint32_t {
+  capability_major = 75,
+  capability_minor = 76,
+  most_shared_bytes = 97
+};
 enum class FunctionAttribute : uint32_t { max_dynamic_shared_bytes = 8 };
 enum class JitOption : uint32_t { error_log = 5, error_log_bytes = 6 };
 enum class CaptureMode : uint32_t { relaxed = 2 };
@@ -157,8 +161,14 @@ enum class BlasResult : uint32_t {
   execution_failed = 13,
   not_supported = 15,
 };
-enum class DataType : uint32_t { f32 = 0, f64 = 1, f16 = 2, bf16 = 14 };
-enum class ComputeType : uint32_t { f32 = 68, f64 = 70, f32_as_bf16 = 75, f32_as_tf32 = 77 };
+enum class DataType : uint32_t { f32 = 0, f64 = 1, f16 = 2, i8 = 3, i32 = 10, bf16 = 14 };
+enum class ComputeType : uint32_t {
+  f32 = 68,
+  f64 = 70,
+  i32 = 72,
+  f32_as_bf16 = 75,
+  f32_as_tf32 = 77
+};
 enum class Transpose : int32_t { no = 0, yes = 1 };
 enum class Epilogue : uint32_t { none = 1, bias = 4 };
 enum class MatmulAttribute : uint32_t {

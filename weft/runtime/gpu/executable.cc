@@ -154,13 +154,24 @@ class GpuExecutable final : public LoadedProgram {
     if (ranks == nullptr) return take_steps(binding, with_graphs);
     WEFT_ASSIGN_OR_RETURN(Clique* const clique, Clique::of(gpu_, *ranks));
     binding.addresses.clique = clique;
+    if (!std::exchange(has_library_kernels_, true))
+      load_library_kernels(gpu_, tree_.commands, binding.addresses);
     int64_t no_graphs = -1;
     WEFT_ASSIGN_OR_RETURN(
         const bool graphs_match,
         clique->begin_call(*tree_.collective, with_graphs ? binding.graphs_since : no_graphs,
                            options_.rank_timeout));
     if (with_graphs && !graphs_match) binding.segments.clear();
-    return clique->end_call(take_steps(binding, with_graphs && graphs_match));
+    return clique->end_call(take_steps_together(*clique, binding, with_graphs && graphs_match));
+  }
+
+  absl::Status take_steps_together(Clique& clique, Binding& binding, bool with_graphs) const {
+    if (with_graphs) {
+      WEFT_ASSIGN_OR_RETURN(const bool has_recorded, record_ahead(gpu_, tree_.commands, binding));
+      if (has_recorded) WEFT_RETURN_IF_ERROR(clique.meet());
+    }
+    binding.has_run = true;
+    return take_steps(binding, with_graphs);
   }
 
   absl::Status take_steps(Binding& binding, bool with_graphs) const {
@@ -231,6 +242,7 @@ class GpuExecutable final : public LoadedProgram {
   std::vector<std::shared_ptr<Block>> constants_;
 
   // The GPU's turn guards these.
+  mutable bool has_library_kernels_ = false;
   mutable FixedSlots fixed_slots_;
   mutable std::list<std::pair<Placement, Binding>> bindings_;  // The last used is first.
   mutable std::shared_ptr<const profiler::Subject> subject_;

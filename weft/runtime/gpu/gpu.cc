@@ -56,7 +56,7 @@ absl::StatusOr<std::unique_ptr<Gpu>> Gpu::open(bool simulated, int ordinal) {
   const Libraries* libraries = *libraries_of(simulated);
   const cuda::Driver* driver = *libraries->driver();
   const auto check = [&](cuda::Result result) { return driver->check(result, "starting"); };
-  int device = 0, major = 0, minor = 0;
+  int device = 0, major = 0, minor = 0, shared_bytes = 0;
   char name[256] = {};
   if (ordinal >= count) {
     return absl::UnavailableError(
@@ -67,6 +67,8 @@ absl::StatusOr<std::unique_ptr<Gpu>> Gpu::open(bool simulated, int ordinal) {
   using enum cuda::DeviceAttribute;
   WEFT_RETURN_IF_ERROR(check(driver->device_get_attribute(&major, capability_major, device)));
   WEFT_RETURN_IF_ERROR(check(driver->device_get_attribute(&minor, capability_minor, device)));
+  WEFT_RETURN_IF_ERROR(check(driver->device_get_attribute(
+      &shared_bytes, cuda::DeviceAttribute::most_shared_bytes, device)));
   const int capability = 10 * major + minor;
   if (capability < kLeastComputeCapability) {
     return absl::UnavailableError(absl::StrCat("the ", name, " is sm_", capability,
@@ -85,6 +87,7 @@ absl::StatusOr<std::unique_ptr<Gpu>> Gpu::open(bool simulated, int ordinal) {
   gpu->name_ = name;
   gpu->is_simulated_ = simulated;
   gpu->compute_capability_ = capability;
+  gpu->most_shared_bytes_ = shared_bytes;
   return gpu;
 }
 

@@ -67,6 +67,7 @@ class Gpu final : public Device {
   const std::string& name() const { return name_; }
   bool is_simulated() const { return is_simulated_; }
   int compute_capability() const { return compute_capability_; }
+  int64_t most_shared_bytes() const { return most_shared_bytes_; }  // Of a block.
   const Libraries& libraries() const { return *libraries_; }
   const cuda::Driver& driver() const { return driver_; }
   cuda::Context* context() const { return context_; }
@@ -109,7 +110,7 @@ class Gpu final : public Device {
   const Libraries* libraries_ = nullptr;
   std::string name_;
   bool is_simulated_ = false;
-  int compute_capability_ = 0;
+  int compute_capability_ = 0, most_shared_bytes_ = 0;
 
   mutable Mutex failure_mutex_;
   absl::Status failure_;

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "weft/runtime/base/element_type.h"
 #include "weft/runtime/base/status.h"
 #include "weft/runtime/gpu/gpu.h"
 #include "weft/runtime/gpu/kernel_abi.h"
@@ -22,14 +23,21 @@ constexpr int64_t kBatchPerCall = cuda::kMaxBatchCount / kBufferAlignment * kBuf
 constexpr std::string_view kPlanning = "planning a matmul";
 
 cuda::DataType data_type(DType dtype) {
-  return dtype == f16    ? cuda::DataType::f16
-         : dtype == bf16 ? cuda::DataType::bf16
-         : dtype == f32  ? cuda::DataType::f32
-                         : cuda::DataType::f64;
+  using Type = cuda::DataType;
+  static const std::map<DType, Type> types = {{f16, Type::f16}, {bf16, Type::bf16},
+                                              {f32, Type::f32}, {f64, Type::f64},
+                                              {i8, Type::i8},   {i32, Type::i32}};
+  return types.at(dtype);
+}
+
+// Of alpha and beta.
+DType scale_dtype(const Matmul& matmul) {
+  return matmul.result_dtype == f64 || matmul.result_dtype == i32 ? matmul.result_dtype : f32;
 }
 
 cuda::ComputeType compute_type(const Matmul& matmul) {
   if (matmul.operand_dtype == f64) return cuda::ComputeType::f64;
+  if (matmul.operand_dtype == i8) return cuda::ComputeType::i32;
   if (matmul.operand_dtype != f32 || matmul.precision == Matmul::Precision::highest) {
     return cuda::ComputeType::f32;
   }
@@ -40,8 +48,10 @@ cuda::ComputeType compute_type(const Matmul& matmul) {
 bool is_supported(const Matmul& matmul) {
   const DType operand = matmul.operand_dtype, result = matmul.result_dtype;
   const auto [least, most] = std::minmax({matmul.batch, matmul.m, matmul.n, matmul.k});
-  return is_float(operand) && (result == operand || (size_of(operand) == 2 && result == f32)) &&
-         least > 0 && most <= std::numeric_limits<int32_t>::max();
+  const bool has_floats = is_float(operand) && !is_tiny(operand) &&
+                          (result == operand || (size_of(operand) == 2 && result == f32));
+  const bool has_bytes = operand == i8 && result == i32 && !matmul.has_bias && !matmul.has_residual;
+  return (has_floats || has_bytes) && least > 0 && most <= std::numeric_limits<int32_t>::max();
 }
 
 // The stride of a matrix with a single line means nothing, but cuBLASLt wants it to span the line.
@@ -138,7 +148,7 @@ absl::Status MatmulPlan::describe() {
   using enum cuda::MatmulAttribute;
   const Matmul& matmul = matmul_;
   cuda::MatmulDescription* created = nullptr;
-  const cuda::DataType scale = data_type(matmul.operand_dtype == f64 ? f64 : f32);
+  const cuda::DataType scale = data_type(scale_dtype(matmul));
   WEFT_RETURN_IF_ERROR(
       blas_->check(blas_->description_create(&created, compute_type(matmul), scale), kPlanning));
   description_ = {created, blas_->description_destroy};
@@ -193,9 +203,11 @@ absl::Status MatmulPlan::enqueue(std::span<const cuda::Address> slots, cuda::Add
                                  cuda::Stream* stream) const {
   static constexpr float kFloats[] = {0, 1};
   static constexpr double kDoubles[] = {0, 1};
+  static constexpr int32_t kIntegers[] = {0, 1};
   const Matmul& matmul = matmul_;
   const auto scale = [&](bool value) -> const void* {
-    if (matmul.operand_dtype == f64) return &kDoubles[value];
+    if (scale_dtype(matmul) == f64) return &kDoubles[value];
+    if (scale_dtype(matmul) == i32) return &kIntegers[value];
     return &kFloats[value];
   };
   const auto operand = [&](cuda::Address buffer, const Matmul::Operand& matrix) {
@@ -219,6 +231,48 @@ absl::Status MatmulPlan::enqueue(std::span<const cuda::Address> slots, cuda::Add
       "starting a matmul");
 }
 
+// If cuBLASLt has no kernel that adds the bias, a second matmul adds its product with ones.
+struct MatmulCalls {
+  static absl::StatusOr<MatmulCalls> create(Gpu& gpu, Matmul matmul) {
+    absl::StatusOr<std::vector<MatmulPlan>> whole = MatmulPlan::create(gpu, matmul);
+    if (whole.ok()) return MatmulCalls{*std::move(whole)};
+    if (!std::exchange(matmul.has_bias, false)) return whole.status();
+    MatmulCalls calls;
+    WEFT_ASSIGN_OR_RETURN(calls.products, MatmulPlan::create(gpu, matmul));
+    const DType dtype = matmul.result_dtype;
+    const int64_t rows = matmul.batch * matmul.m;
+    WEFT_ASSIGN_OR_RETURN(calls.biases, MatmulPlan::create(gpu, {.m = rows,
+                                                                 .n = matmul.n,
+                                                                 .k = 1,
+                                                                 .lhs = {.stride = 1},
+                                                                 .rhs = {.stride = matmul.n},
+                                                                 .operand_dtype = dtype,
+                                                                 .result_dtype = dtype,
+                                                                 .has_residual = true}));
+    WEFT_ASSIGN_OR_RETURN(const Array ones, Array::allocate({dtype, {rows}}));
+    with_element_type(dtype, [&]<typename T>(T) {
+      std::fill_n(reinterpret_cast<T*>(ones.data()), rows, static_cast<T>(1.0F));
+    });
+    WEFT_ASSIGN_OR_RETURN(calls.ones, gpu.bring(ones));
+    return calls;
+  }
+
+  absl::Status enqueue(std::span<const cuda::Address> slots, cuda::Address workspace,
+                       cuda::Stream* stream) const {
+    for (const MatmulPlan& plan : products)
+      WEFT_RETURN_IF_ERROR(plan.enqueue(slots, workspace, stream));
+    for (const MatmulPlan& plan : biases) {
+      const cuda::Address own[] = {ones->address(), slots[slots.size() - 2], slots.back(),
+                                   slots.back()};
+      WEFT_RETURN_IF_ERROR(plan.enqueue(own, workspace, stream));
+    }
+    return absl::OkStatus();
+  }
+
+  std::vector<MatmulPlan> products, biases;
+  std::shared_ptr<Block> ones;
+};
+
 }  // namespace
 
 absl::StatusOr<Handler> bind_matmul(const Step& step, const Step::Call& call, Device* device) {
@@ -226,21 +280,19 @@ absl::StatusOr<Handler> bind_matmul(const Step& step, const Step::Call& call, De
   if (step.read_slots != 2 + matmul.has_residual + matmul.has_bias || step.written_slots != 1) {
     return invalid("the call of ", call.name, " is malformed");
   }
-  const auto plans = std::make_shared<std::vector<MatmulPlan>>();
-  WEFT_ASSIGN_OR_RETURN(*plans, MatmulPlan::create(*static_cast<Gpu*>(device), matmul));
-  Handler handler{.launches = std::ssize(*plans)};
-  for (const MatmulPlan& plan : *plans) {
-    handler.scratch_bytes = std::max(handler.scratch_bytes, plan.workspace_bytes());
+  const auto calls = std::make_shared<MatmulCalls>();
+  WEFT_ASSIGN_OR_RETURN(*calls, MatmulCalls::create(*static_cast<Gpu*>(device), matmul));
+  Handler handler{.launches = std::ssize(calls->products) + std::ssize(calls->biases)};
+  for (const auto* plans : {&calls->products, &calls->biases}) {
+    for (const MatmulPlan& plan : *plans)
+      handler.scratch_bytes = std::max(handler.scratch_bytes, plan.workspace_bytes());
   }
-  handler.run = [plans, count = step.slot_count()](const Handler::Frame& frame) -> absl::Status {
+  handler.run = [calls, count = step.slot_count()](const Handler::Frame& frame) -> absl::Status {
     const auto address_of = [](void* pointer) { return reinterpret_cast<cuda::Address>(pointer); };
     std::vector<cuda::Address> slots(count);
     std::ranges::transform(std::span(frame.buffers, count), slots.begin(), address_of);
-    for (const MatmulPlan& plan : *plans) {
-      WEFT_RETURN_IF_ERROR(
-          plan.enqueue(slots, address_of(frame.scratch), static_cast<cuda::Stream*>(frame.stream)));
-    }
-    return absl::OkStatus();
+    return calls->enqueue(slots, address_of(frame.scratch),
+                          static_cast<cuda::Stream*>(frame.stream));
   };
   return handler;
 }

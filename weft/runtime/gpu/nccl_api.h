@@ -15,14 +15,14 @@ struct UniqueId {
 };
 
 enum class Result : uint32_t { success = 0, cuda_error = 1, invalid_usage = 5 };
-enum class DataType : uint32_t { i8 = 0, u8, i32, u32, i64, u64, f32 = 7, f64 };
+enum class DataType : uint32_t { i8 = 0, u8, i32, u32, i64, u64, f16, f32, f64, bf16 };
 enum class Reduction : uint32_t { sum = 0, max = 2, min = 3 };
 
 // The types that collectives reduce.
 inline constexpr std::pair<DType, DataType> kDataTypes[] = {
-    {i8, DataType::i8},   {u8, DataType::u8},   {boolean, DataType::u8},
-    {i32, DataType::i32}, {u32, DataType::u32}, {i64, DataType::i64},
-    {u64, DataType::u64}, {f32, DataType::f32}, {f64, DataType::f64}};
+    {i8, DataType::i8},   {u8, DataType::u8},   {boolean, DataType::u8}, {i32, DataType::i32},
+    {u32, DataType::u32}, {i64, DataType::i64}, {u64, DataType::u64},    {f32, DataType::f32},
+    {f64, DataType::f64}, {f16, DataType::f16}, {bf16, DataType::bf16}};
 
 constexpr DataType data_type(DType dtype) {
   const auto* pair = kDataTypes;

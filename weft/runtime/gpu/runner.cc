@@ -30,6 +30,25 @@ absl::StatusOr<Array> allocate_on_host(const ArrayType& type) {
   return array.ok() ? array : absl::InternalError(array.status().message());
 }
 
+size_t segment_length(std::span<const Command> commands) {
+  return std::ranges::find_if(commands, &Command::needs_host) - commands.begin();
+}
+
+// Recording costs more than launching, so it waits until these addresses come a second time.
+// Control flow cannot wait: without a graph it would need the host. Gives whether it tried.
+absl::StatusOr<bool> record_if_due(Gpu& gpu, std::span<const Command> commands, Binding& binding,
+                                   bool has_run) {
+  Binding::Segment& segment = binding.segments[commands[0].number];
+  if (segment.graph || !(has_run || has_control_flow(commands)) || !is_worth_a_graph(commands))
+    return false;
+  segment.graph = record_graph(gpu, commands, binding.addresses);
+  if (!segment.graph->ok()) {
+    WEFT_RETURN_IF_ERROR(gpu.wait());  // An earlier kernel's fault is no refusal.
+    warn_of_refusal(segment.graph->status());
+  }
+  return true;
+}
+
 class Runner {
  public:
   Runner(Gpu& gpu, Binding& binding, bool with_graphs, StepTimer* timer)
@@ -47,27 +66,18 @@ class Runner {
  private:
   absl::Status run(std::span<const Command> commands) const {
     while (!commands.empty()) {
-      const size_t count =
-          with_graphs_ ? std::ranges::find_if(commands, &Command::needs_host) - commands.begin()
-                       : 0;
+      const size_t count = with_graphs_ ? segment_length(commands) : 0;
       WEFT_RETURN_IF_ERROR(count > 0 ? run_segment(commands.first(count)) : drive(commands[0]));
       commands = commands.subspan(std::max<size_t>(count, 1));
     }
     return absl::OkStatus();
   }
 
-  // Recording costs more than launching, so it waits until these addresses come a second time.
-  // Control flow cannot wait: without a graph it would need the host.
   absl::Status run_segment(std::span<const Command> commands) const {
     Binding::Segment& segment = binding_.segments[commands[0].number];
-    if (!segment.graph && (std::exchange(segment.has_run, true) || has_control_flow(commands)) &&
-        is_worth_a_graph(commands)) {
-      segment.graph = record_graph(gpu_, commands, binding_.addresses);
-      if (!segment.graph->ok()) {
-        WEFT_RETURN_IF_ERROR(gpu_.wait());  // An earlier kernel's fault is no refusal.
-        warn_of_refusal(segment.graph->status());
-      }
-    }
+    if (binding_.addresses.clique == nullptr)
+      WEFT_RETURN_IF_ERROR(
+          record_if_due(gpu_, commands, binding_, std::exchange(segment.has_run, true)).status());
     if (segment.graph && segment.graph->ok()) {
       WEFT_RETURN_IF_ERROR(gpu_.failure());
       count(commands);
@@ -167,6 +177,35 @@ class Runner {
 bool is_worth_a_graph(std::span<const Command> commands) {
   const int64_t nodes = count_nodes(commands);
   return nodes >= kLeastGraphNodes || (nodes > 0 && has_control_flow(commands));
+}
+
+absl::StatusOr<bool> record_ahead(Gpu& gpu, std::span<const Command> commands, Binding& binding) {
+  bool has_recorded = false;
+  while (!commands.empty()) {
+    const size_t count = segment_length(commands);
+    if (count > 0) {
+      WEFT_ASSIGN_OR_RETURN(const bool tried,
+                            record_if_due(gpu, commands.first(count), binding, binding.has_run));
+      has_recorded |= tried;
+    } else {
+      for (const std::vector<Command>& body : commands[0].bodies) {
+        WEFT_ASSIGN_OR_RETURN(const bool tried, record_ahead(gpu, body, binding));
+        has_recorded |= tried;
+      }
+    }
+    commands = commands.subspan(std::max<size_t>(count, 1));
+  }
+  return has_recorded;
+}
+
+void load_library_kernels(Gpu& gpu, std::span<const Command> commands, const Addresses& addresses) {
+  for (const Command& command : commands) {
+    for (const std::vector<Command>& body : command.bodies)
+      load_library_kernels(gpu, body, addresses);
+    // If this fails, so does the launch, which reports it.
+    if (command.step->as<Step::Call>() && !command.needs_host)
+      record_graph(gpu, {&command, 1}, addresses).IgnoreError();
+  }
 }
 
 absl::Status run_with_graphs(Gpu& gpu, std::span<const Command> commands, Binding& binding) {

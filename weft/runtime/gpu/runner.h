@@ -19,11 +19,18 @@ struct Binding {
 
   Addresses addresses;
   std::map<int, Segment> segments;  // By the number of their first command.
-  int64_t graphs_since = 0;         // For Clique::begin_call.
+  bool has_run = false;
+  int64_t graphs_since = 0;  // For Clique::begin_call.
 };
 
 // Whether replaying these commands, or some of them, would beat launching them.
 bool is_worth_a_graph(std::span<const Command> commands);
+
+// Instantiating a graph, or loading a kernel, may wait for every GPU of the process, and so for
+// ever if another rank has launched a collective. A program with collectives therefore does both
+// before its ranks meet, and records nothing later. The first gives whether it recorded anything.
+absl::StatusOr<bool> record_ahead(Gpu& gpu, std::span<const Command> commands, Binding& binding);
+void load_library_kernels(Gpu& gpu, std::span<const Command> commands, const Addresses& addresses);
 
 // These need the GPU's turn. They wait only for what the host has to see.
 absl::Status run_with_graphs(Gpu& gpu, std::span<const Command> commands, Binding& binding);

@@ -27,19 +27,28 @@ absl::Status Staging::upload(cuda::Address destination, std::span<const std::byt
 }
 
 absl::Status Staging::download(std::span<std::byte> destination, cuda::Address source) {
-  // Even an empty result waits, and so reports a fault.
+  constexpr std::string_view kDoing = "computing a result";
+  // While the host empties one chunk, the GPU fills the next.
+  std::span<const std::byte> arriving;
   size_t done = 0;
   do {
     const size_t bytes = std::min(kChunkBytes, destination.size() - done);
+    cuda::Event* const arrived = arriving.empty() ? nullptr : chunks_.back().finished;
     WEFT_ASSIGN_OR_RETURN(std::byte* const pinned, reserve(bytes));
-    cuda::Result result = cuda::Result::success;
-    if (bytes > 0) result = driver_.copy_to_host(pinned, source + done, bytes, stream_);
-    if (result == cuda::Result::success) result = driver_.stream_synchronize(stream_);
-    WEFT_RETURN_IF_ERROR(driver_.check(result, "computing a result"));
-    std::copy_n(pinned, bytes, destination.data() + done);
+    if (bytes > 0)
+      WEFT_RETURN_IF_ERROR(
+          driver_.check(driver_.copy_to_host(pinned, source + done, bytes, stream_), kDoing));
+    if (arrived != nullptr) {
+      WEFT_RETURN_IF_ERROR(driver_.check(driver_.event_synchronize(arrived), kDoing));
+      std::ranges::copy(arriving, destination.data() + done - arriving.size());
+    }
+    arriving = {pinned, bytes};
     done += bytes;
-    filled_ = 0;  // Every copy has finished.
   } while (done < destination.size());
+  // Even an empty result waits, and so reports a fault.
+  WEFT_RETURN_IF_ERROR(driver_.check(driver_.stream_synchronize(stream_), kDoing));
+  std::ranges::copy(arriving, destination.data() + done - arriving.size());
+  filled_ = 0;  // Every copy has finished.
   return absl::OkStatus();
 }
 
@@ -55,8 +64,9 @@ absl::Status Staging::start_chunk() {
         driver_.check(driver_.event_record(chunks_.back().finished, stream_), kDoing));
   }
   Chunk chunk;
+  // The host may have yet to read the last.
   const bool is_oldest_free =
-      !chunks_.empty() && driver_.event_query(chunks_.front().finished) == cuda::Result::success;
+      chunks_.size() > 1 && driver_.event_query(chunks_.front().finished) == cuda::Result::success;
   if (is_oldest_free || chunks_.size() == kMaxChunks) {
     chunk = chunks_.front();
     if (!is_oldest_free) {

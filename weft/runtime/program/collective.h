@@ -29,10 +29,11 @@ struct Collective {
   std::string_view name() const { return kKindNames[static_cast<int>(kind)]; }
 };
 
-// The rest is left to the compiler, since NCCL lacks it or loses NaNs in it.
+// The rest is left to the compiler, since NCCL lacks it or loses NaNs in it. Only NCCL adds
+// floats of 16 bits.
 constexpr bool can_reduce(Collective::Reduction reduction, DType dtype) {
   const bool is_sum = reduction == Collective::Reduction::sum;
-  return size_of(dtype) != 2 && !is_complex(dtype) && !is_tiny(dtype) &&
+  return (size_of(dtype) != 2 || is_float(dtype)) && !is_complex(dtype) && !is_tiny(dtype) &&
          (is_sum ? dtype != boolean : !is_float(dtype));
 }
 

@@ -21,6 +21,7 @@ struct cuda::MatmulDescription {
   Transpose transpose_a = Transpose::no, transpose_b = Transpose::no;
   Epilogue epilogue = Epilogue::none;
   Address bias = 0;
+  bool is_loaded = false;  // CUDA loads a kernel when it is first launched.
 };
 
 struct cuda::MatrixLayout {
@@ -56,7 +57,8 @@ BlasResult reject(BlasResult result, std::string why) {
 }
 
 int64_t element_bytes(DataType type) {
-  return type == DataType::f64 ? 8 : type == DataType::f32 ? 4 : 2;
+  if (type == DataType::f32 || type == DataType::i32) return 4;
+  return type == DataType::f64 ? 8 : type == DataType::i8 ? 1 : 2;
 }
 
 struct Matrix {
@@ -84,6 +86,10 @@ void with_column(const Matrix& matrix, int64_t batch, int64_t column, F f) {
       return f(reinterpret_cast<BFloat16*>(matrix.memory) + offset);
     case DataType::f32:
       return f(reinterpret_cast<float*>(matrix.memory) + offset);
+    case DataType::i8:
+      return f(reinterpret_cast<int8_t*>(matrix.memory) + offset);
+    case DataType::i32:
+      return f(reinterpret_cast<int32_t*>(matrix.memory) + offset);
     case DataType::f64:
       return f(reinterpret_cast<double*>(matrix.memory) + offset);
   }
@@ -97,7 +103,7 @@ std::vector<T> unpack(const Matrix& matrix, int64_t batch, cuda::Transpose trans
   std::vector<T> dense(rows * columns);
   for (int64_t column = 0; column < columns; ++column) {
     with_column(matrix, batch, column, [&]<typename Stored>(const Stored* stored) {
-      using Wide = std::conditional_t<std::is_same_v<Stored, double>, double, float>;
+      using Wide = std::conditional_t<std::is_arithmetic_v<Stored>, Stored, float>;
       for (int64_t row = 0; row < rows; ++row) {
         dense[flips ? row * columns + column : column * rows + row] =
             static_cast<Wide>(stored[row]);
@@ -154,6 +160,7 @@ struct Problem {
       }
     }
     const DataType operand = a.layout.type, result = d.layout.type;
+    if (operand == DataType::i8) return objection_to_bytes(m, k);
     const bool is_double = operand == DataType::f64, is_short = element_bytes(operand) == 2;
     const bool fits = b.layout.type == operand &&
                       (result == operand || (is_short && result == DataType::f32)) &&
@@ -161,6 +168,28 @@ struct Problem {
                       (description.compute == ComputeType::f64) == is_double &&
                       (!is_short || description.compute == ComputeType::f32);
     return fits ? "" : "the types are no combination that cuBLASLt has";
+  }
+
+  // The rules for tensor cores, on matrices in the ordinary order.
+  std::string objection_to_bytes(int64_t m, int64_t k) const {
+    if (b.layout.type != DataType::i8 || d.layout.type != DataType::i32 || has_bias() ||
+        description.scale != DataType::i32 || description.compute != ComputeType::i32)
+      return "the types are no combination that cuBLASLt has";
+    if (description.transpose_a != cuda::Transpose::yes ||
+        description.transpose_b != cuda::Transpose::no)
+      return "matrices of bytes must lie along the depth";
+    const int64_t sizes =
+        m | k | a.layout.column_stride | b.layout.column_stride | a.address | b.address;
+    return sizes % 4 == 0 ? "" : "matrices of bytes need multiples of 4";
+  }
+
+  // Its kernels for tensor cores need rows that start at multiples of 16 bytes.
+  bool is_misaligned() const {
+    const auto has_odd_rows = [](const Layout& layout) {
+      return layout.column_stride * element_bytes(layout.type) % 16 != 0;
+    };
+    return element_bytes(a.layout.type) < 4 &&
+           std::ranges::any_of(std::array{a.layout, b.layout, d.layout}, has_odd_rows);
   }
 
   template <typename T>
@@ -205,7 +234,14 @@ struct Problem {
     }
     if (workspace.memory != nullptr) std::memset(workspace.memory, kPoison, workspace.bytes());
     ++context.counters.kernels_run;
-    description.compute == ComputeType::f64 ? solve<double>() : solve<float>();
+    context.counters.misaligned_matmuls += is_misaligned();
+    if (description.compute == ComputeType::i32) {
+      solve<int64_t>();
+    } else if (description.compute == ComputeType::f64) {
+      solve<double>();
+    } else {
+      solve<float>();
+    }
     return Result::success;
   }
 
@@ -278,12 +314,14 @@ BlasResult preference_set(cuda::MatmulPreference* preference, cuda::PreferenceAt
   return assign(preference->alignments[int(attribute) - int(alignment_a)], value, bytes);
 }
 
-BlasResult get_heuristic(cuda::BlasHandle*, cuda::MatmulDescription* description, Layout* a,
+BlasResult get_heuristic(cuda::BlasHandle* handle, cuda::MatmulDescription* description, Layout* a,
                          Layout* b, Layout* c, Layout* d, cuda::MatmulPreference* preference, int,
                          cuda::Heuristic* heuristics, int* found) {
   *found = 0;
   const std::string objection = Problem{*description, {*a}, {*b}, {*c}, {*d}}.objection();
   if (!objection.empty()) return reject(BlasResult::not_supported, objection);
+  if (description->epilogue != cuda::Epilogue::none && !handle->context->limits.has_epilogues)
+    return BlasResult::success;
   cuda::Heuristic& choice = heuristics[(*found)++] = {};
   choice.workspace_bytes = std::min(preference->max_workspace_bytes, kWantedWorkspaceBytes);
   std::ranges::copy(preference->alignments, choice.algorithm.data);
@@ -317,7 +355,8 @@ BlasResult matmul(cuda::BlasHandle* handle, cuda::MatmulDescription* description
   const auto matrix = [](const Layout& layout, const void* pointer) {
     return Matrix{layout, reinterpret_cast<Address>(pointer)};
   };
-  const auto scalar = [&](const void* pointer) {
+  const auto scalar = [&](const void* pointer) -> double {
+    if (description->scale == DataType::i32) return *static_cast<const int32_t*>(pointer);
     return description->scale == DataType::f64 ? *static_cast<const double*>(pointer)
                                                : *static_cast<const float*>(pointer);
   };
@@ -336,6 +375,11 @@ BlasResult matmul(cuda::BlasHandle* handle, cuda::MatmulDescription* description
   const Result result = on_stream(stream, [&](cuda::Context& context) {
     if (handle->context != &context)
       return refuse(Result::invalid_context, "the handle is another's");
+    if (!std::exchange(description->is_loaded, true)) {
+      if (const Result alone = require_no_waiting_peer(context, "loading a matmul's kernel");
+          alone != Result::success)
+        return alone;
+    }
     const auto run = [problem, &context] { return Problem(problem).run(context); };
     return submit(*stream, run, &Counters::launches);
   });

@@ -125,7 +125,9 @@ Result api::device_get_name(char* name, int capacity, int device) {
 }
 
 Result api::device_get_attribute(int* value, DeviceAttribute attribute, int device) {
-  *value = attribute == DeviceAttribute::capability_major ? 8 : 0;
+  *value = attribute == DeviceAttribute::capability_major    ? 8
+           : attribute == DeviceAttribute::most_shared_bytes ? kPortableSharedBytes
+                                                             : 0;
   return check_ordinal(device);
 }
 
@@ -160,6 +162,7 @@ Result api::stream_synchronize(Stream* stream) {
   return on_stream(stream, [&](Context& context) {
     if (stream->capture != nullptr) return spoil_capture(*stream, "a wait");
     ++context.counters.waits;
+    ++context.counters.idle_waits;
     return run_until(*stream, stream->finished + stream->queue.size());
   });
 }
@@ -220,7 +223,9 @@ Result api::event_synchronize(Event* event) {
   if (event->stream == nullptr) return Result::success;
   return on_stream(event->stream, [&](Context& context) {
     ++context.counters.waits;
-    return run_until(*event->stream, event->position);
+    const Result result = run_until(*event->stream, event->position);
+    context.counters.idle_waits += event->stream->queue.empty();
+    return result;
   });
 }
 
@@ -249,7 +254,8 @@ Counters Counters::operator-(const Counters& earlier) const {
   for (int64_t Counters::* field :
        {&Counters::launches, &Counters::graph_launches, &Counters::graphs_built, &Counters::uploads,
         &Counters::uploaded_bytes, &Counters::downloads, &Counters::device_copies, &Counters::waits,
-        &Counters::allocations, &Counters::collectives, &Counters::kernels_run}) {
+        &Counters::allocations, &Counters::collectives, &Counters::kernels_run,
+        &Counters::idle_waits, &Counters::collective_bytes, &Counters::misaligned_matmuls}) {
     since.*field -= earlier.*field;
   }
   return since;

@@ -264,6 +264,9 @@ Result api::graph_add_node(GraphNode** added, Graph* graph, GraphNode* const* de
 Result api::graph_instantiate(GraphExec** exec, Graph* graph, unsigned long long) {
   return in_context([&](Context& context) {
     if (graph->is_body) return refuse(Result::not_supported, "a body is no graph by itself");
+    if (const Result result = require_no_waiting_peer(context, "instantiating a graph");
+        result != Result::success)
+      return result;
     std::vector<ConditionalHandle> handles;
     if (const Result result = inspect(*graph, handles); result != Result::success) return result;
     if (std::exchange(graph->is_instantiated, true) && !handles.empty()) {

@@ -9,6 +9,7 @@
 #include "weft/runtime/base/fork.h"
 #include "weft/runtime/cpu/imports.h"
 #include "weft/runtime/gpu/kernel_abi.h"
+#include "weft/runtime/gpu/sim/fragments.h"
 #include "weft/runtime/gpu/sim/state.h"
 #include "weft/runtime/gpu/sim/threads.h"
 
@@ -53,6 +54,12 @@ const SymbolTable& imports() {
     add(kSharedMemoryImport, shared_memory);
     add(kBarrierImport, barrier);
     add(kShuffleImport, shuffle_xor);
+    add(kMmaImport, mma);
+    add(kLoadMatricesImport, load_matrices);
+    add(kCopyAsyncImport, copy_async);
+    add(kAwaitCopiesImport, await_copies);
+    add(kExp2Import, approximate_exp2);
+    add(kToTf32Import, round_to_tf32);
     add(kAccessImport, access);
     add(kSetConditionalImport, set_conditional);
     return table;
@@ -134,7 +141,8 @@ Result api::module_get_function(Function** function, Module* module, const char*
 
 Result api::function_set_attribute(Function* function, FunctionAttribute, int value) {
   return in_context([&](Context&) {
-    if (value > kMaxSharedBytes) return refuse(Result::invalid_value, "too much shared memory");
+    if (value > kPortableSharedBytes)
+      return refuse(Result::invalid_value, "too much shared memory");
     function->max_shared_bytes = value;
     return Result::success;
   });

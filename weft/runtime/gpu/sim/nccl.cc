@@ -1,10 +1,14 @@
 // NCCL. When a collective's turn comes on its stream, the host's ranks exchange the simulated
 // memory, so the ranks may be threads or processes.
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <atomic>
+#include <climits>
 #include <cstring>
 
+#include "weft/runtime/base/status.h"
 #include "weft/runtime/distributed/communicator.h"
 #include "weft/runtime/distributed/mpi.h"
 #include "weft/runtime/distributed/threads.h"
@@ -16,7 +20,9 @@ namespace weft::gpu {
 struct nccl::Group {
   cuda::Context* context;
   Communicator* ranks;
+  std::string id;
   std::atomic<bool> is_aborted = false;
+  std::atomic<int64_t> collectives_entered = 0;
 };
 
 namespace sim {
@@ -30,6 +36,16 @@ constexpr char kId[] = "from a simulated ncclGetUniqueId";
 
 thread_local int open_batches = 0;
 
+struct Groups {
+  Mutex mutex;
+  std::vector<const Group*> all;
+};
+
+Groups& groups() {
+  static auto& instance = *new Groups;
+  return instance;
+}
+
 nccl::Result reject(std::string why) {
   refuse(Result::invalid_value, std::move(why));
   return nccl::Result::invalid_usage;
@@ -40,20 +56,37 @@ nccl::Result translate(Result result) {
 }
 
 nccl::Result get_unique_id(nccl::UniqueId* id) {
-  std::memcpy(id->bytes, kId, sizeof kId);
+  static std::atomic<int> ids = 0;
+  std::snprintf(id->bytes, sizeof id->bytes, "%s %d", kId, ids++);
   return nccl::Result::success;
 }
 
 nccl::Result join(Group** group, int size, nccl::UniqueId id, int rank) {
   Communicator* ranks = communicator_of_thread();
   if (ranks == nullptr) ranks = communicator_of_process(0).value_or(nullptr);
-  if (std::memcmp(id.bytes, kId, sizeof kId) != 0) return reject("the id is not one that it made");
+  if (std::memcmp(id.bytes, kId, sizeof kId - 1) != 0)
+    return reject("the id is not one that it made");
   if (ranks == nullptr || ranks->size() != size || ranks->rank() != rank) {
     return reject("the rank is not this thread's");
   }
   return translate(in_context([&](cuda::Context& context) {
+    std::array<char, HOST_NAME_MAX + 1> host = {};
+    gethostname(host.data(), HOST_NAME_MAX);
+    std::array<int64_t, 2> place = {int64_t(std::hash<std::string_view>()(host.data())),
+                                    context.ordinal};
+    const Array own = Array::borrow({i64, {2}}, place.data());
+    std::vector<std::array<int64_t, 2>> places(size);
+    if (!ranks
+             ->run(Kind::all_gather, own, Array::borrow({i64, {2 * size}}, places.data()),
+                   "the GPUs")
+             .ok())
+      return refuse(Result::invalid_value, "the ranks did not all come");
+    if (std::ranges::sort(places); std::ranges::adjacent_find(places) != places.end())
+      return refuse(Result::invalid_value, "two ranks have the same GPU");
     context.has_peers = true;
-    *group = new Group{&context, ranks};
+    *group = new Group{&context, ranks, id.bytes};
+    const std::lock_guard lock(groups().mutex);
+    groups().all.push_back(*group);
     return Result::success;
   }));
 }
@@ -72,6 +105,19 @@ nccl::Result end_batch() {
   if (open_batches == 0) return reject("no batch was begun");
   --open_batches;
   return nccl::Result::success;
+}
+
+// The host's ranks add f32.
+template <typename T>
+absl::Status add_narrow(Communicator& ranks, const Collective& collective, void* const* tensors,
+                        int64_t count, int64_t result_count) {
+  const auto* input = static_cast<const T*>(tensors[0]);
+  std::vector<float> terms(input, input + count), sums(result_count);
+  const ArrayType type{f32, {count}};
+  void* const wide[] = {terms.data(), sums.data()};
+  WEFT_RETURN_IF_ERROR(ranks.start({collective, {&type, 1}, wide, wide + 1, /*is_counted=*/false}));
+  std::ranges::transform(sums, static_cast<T*>(tensors[1]), [](float sum) { return T(sum); });
+  return absl::OkStatus();
 }
 
 // `count` is of the input.
@@ -107,8 +153,15 @@ nccl::Result exchange(Collective collective, const void* input, void* result, si
                                                    : describe_stray(ordinal, to, result_bytes)));
     }
     ++group->context->counters.collectives;
+    group->context->counters.collective_bytes += input_bytes;
+    ++group->collectives_entered;
     const absl::Status status =
-        group->ranks->start({collective, {&type, 1}, tensors, tensors + 1, /*is_counted=*/false});
+        type.dtype == f16
+            ? add_narrow<Float16>(*group->ranks, collective, tensors, count, result_bytes / 2)
+        : type.dtype == bf16
+            ? add_narrow<BFloat16>(*group->ranks, collective, tensors, count, result_bytes / 2)
+            : group->ranks->start(
+                  {collective, {&type, 1}, tensors, tensors + 1, /*is_counted=*/false});
     return status.ok() ? Result::success
                        : refuse(Result::launch_failed, std::string(status.message()));
   };
@@ -150,6 +203,19 @@ nccl::Result broadcast(const void* input, void* result, size_t count, DataType t
 }
 
 }  // namespace
+
+Result require_no_waiting_peer(const cuda::Context& context, const char* doing) {
+  const std::lock_guard lock(groups().mutex);
+  for (const Group* own : groups().all) {
+    if (own->context != &context || own->is_aborted) continue;
+    for (const Group* peer : groups().all) {
+      if (peer->id != own->id || peer->collectives_entered <= own->collectives_entered) continue;
+      return refuse(Result::illegal_state,
+                    std::string(doing) + " can deadlock with another rank's collective");
+    }
+  }
+  return Result::success;
+}
 
 const nccl::Library& nccl() {
   static constexpr nccl::Library kTable = {

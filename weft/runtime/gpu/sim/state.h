@@ -77,6 +77,10 @@ Result follow_in_capture(cuda::Stream& stream, const CaptureMark& mark);
 // Ends a capture in failure, for a call that a graph cannot hold.
 Result spoil_capture(cuda::Stream& stream, const char* what);
 
+// For what may wait for every GPU of the process. It would deadlock if another rank's kernel were
+// already spinning in a collective that this rank has yet to launch.
+Result require_no_waiting_peer(const cuda::Context& context, const char* doing);
+
 // False if the graph that this thread runs has no such handle.
 bool store_conditional(cuda::ConditionalHandle handle, uint32_t value);
 

@@ -8,9 +8,11 @@
 
 #include <algorithm>
 #include <cstring>
+#include <span>
 
 #include "weft/runtime/gpu/kernel_abi.h"
 #include "weft/runtime/gpu/sim/fiber.h"
+#include "weft/runtime/gpu/sim/fragments.h"
 #include "weft/runtime/gpu/sim/memory.h"
 #include "weft/runtime/gpu/sim/state.h"
 
@@ -43,22 +45,33 @@ class Multiprocessor {
   }
 
   int32_t shuffle_xor(int32_t value, int32_t distance) {
-    const int lane = thread_ % kWarpSize;
-    Warp& warp = warps_[thread_ / kWarpSize];
-    const int lanes = std::min<int>(kWarpSize, grid_.threads - (thread_ - lane));
-    const unsigned other = lane ^ distance;
-    if (other >= lanes)
+    const unsigned other = lane() ^ distance;
+    if (other >= lanes())
       fail_thread(Result::launch_failed, "shuffles with a lane that does not exist");
-    // A lane may reach the next shuffle before the others have read this one.
-    int32_t* const values = warp.values[warp.parity];
-    values[lane] = value;
-    if (std::ssize(warp.waiting) + 1 < lanes) {
-      wait_in(warp.waiting);
-    } else {
-      warp.parity ^= 1;
-      wake(warp.waiting);
-    }
-    return values[other];
+    return meet_warp(kShuffleImport, {&value, 1})[other][0];
+  }
+
+  void mma(MmaForm form, int32_t* registers) {
+    multiply_fragments(form, meet_whole_warp(kMmaImport, {registers, 6}), lane(), registers + 6);
+  }
+
+  void load_matrices(void* row, bool transposes, int32_t* registers) {
+    int32_t words[4];
+    std::memcpy(words, in_shared_memory(row, /*writes=*/false), sizeof words);
+    deal_matrices(meet_whole_warp(kLoadMatricesImport, words), transposes, lane(), registers);
+  }
+
+  // The destination is poison until the thread waits.
+  void copy_async(void* to, void* from, int32_t bytes) {
+    Copy& copy = copies_[thread_].emplace_back(Copy{in_shared_memory(to, /*writes=*/true), {}});
+    const void* source = access(from, kBufferAlignment, kBufferAlignment, /*writes=*/false);
+    std::memcpy(copy.bytes, source, std::min<size_t>(bytes, sizeof copy.bytes));
+    std::memset(copy.to, kPoison, sizeof copy.bytes);
+  }
+
+  void await_copies() {
+    for (const Copy& copy : copies_[thread_]) std::memcpy(copy.to, copy.bytes, sizeof copy.bytes);
+    copies_[thread_].clear();
   }
 
   void* access(void* pointer, int32_t bytes, int32_t alignment, bool writes) {
@@ -81,8 +94,45 @@ class Multiprocessor {
   struct Warp {
     std::vector<Fiber*> waiting;
     int parity = 0;
-    int32_t values[2][kWarpSize];
+    const char* instruction = nullptr;  // That they wait at.
+    WarpRegisters registers[2];
   };
+
+  struct Copy {
+    void* to;
+    std::byte bytes[kBufferAlignment];
+  };
+
+  int lane() const { return thread_ % kWarpSize; }
+  int lanes() const { return std::min<int>(kWarpSize, grid_.threads - (thread_ - lane())); }
+
+  // Gives what every lane has offered.
+  const WarpRegisters& meet_warp(const char* instruction, std::span<const int32_t> offered) {
+    Warp& warp = warps_[thread_ / kWarpSize];
+    if (std::exchange(warp.instruction, instruction) != instruction && !warp.waiting.empty())
+      fail_thread(Result::launch_failed, "is at another instruction than the rest of its warp");
+    // A lane may reach the next instruction before the others have read this one.
+    WarpRegisters& registers = warp.registers[warp.parity];
+    std::ranges::copy(offered, registers[lane()].begin());
+    if (std::ssize(warp.waiting) + 1 < lanes()) {
+      wait_in(warp.waiting);
+    } else {
+      warp.parity ^= 1;
+      wake(warp.waiting);
+    }
+    return registers;
+  }
+
+  const WarpRegisters& meet_whole_warp(const char* instruction, std::span<const int32_t> offered) {
+    if (lanes() < kWarpSize) fail_thread(Result::launch_failed, "needs a whole warp");
+    return meet_warp(instruction, offered);
+  }
+
+  void* in_shared_memory(void* pointer, bool writes) {
+    if (access(pointer, kBufferAlignment, kBufferAlignment, writes) != pointer)
+      fail_thread(Result::illegal_address, "takes global memory for shared memory");
+    return pointer;
+  }
 
   void start_block(int32_t block) {
     block_ = block;
@@ -104,6 +154,8 @@ class Multiprocessor {
     thread_ = block_ % 2 == 0 ? started_ : grid_.threads - 1 - started_;
     ++started_;
     kernel_(slots_);
+    if (!copies_[thread_].empty())
+      fail_thread(Result::launch_failed, "returns without waiting for its copies");
     ++finished_;
     return true;
   }
@@ -181,8 +233,9 @@ class Multiprocessor {
   Fiber* running_ = nullptr;
   std::vector<std::unique_ptr<Fiber>> fibers_;
   std::vector<Fiber*> idle_, ready_, at_barrier_;
+  std::vector<Copy> copies_[kMaxBlockThreads];  // That each thread has started.
   Warp warps_[kMaxBlockThreads / kWarpSize];
-  alignas(64) std::byte shared_[kMaxSharedBytes];
+  alignas(64) std::byte shared_[kPortableSharedBytes];
 };
 
 }  // namespace
@@ -205,6 +258,16 @@ void barrier() { current->barrier(); }
 int32_t shuffle_xor(int32_t value, int32_t distance) {
   return current->shuffle_xor(value, distance);
 }
+
+void mma(MmaForm form, int32_t* registers) { current->mma(form, registers); }
+
+void load_matrices(void* row, int32_t transposes, int32_t* registers) {
+  current->load_matrices(row, transposes, registers);
+}
+
+void copy_async(void* to, void* from, int32_t bytes) { current->copy_async(to, from, bytes); }
+
+void await_copies() { current->await_copies(); }
 
 void* access(void* address, int32_t bytes, int32_t alignment, int32_t writes) {
   return current->access(address, bytes, alignment, writes);
