@@ -127,7 +127,7 @@ TEST(GpuKernels, AnEmbeddingsGradientSumsRepeatedRows) {
   check(function, {sample({50, 72}), sample({4, 100}), sample({4, 100, 72})});
 }
 
-TEST(GpuKernels, SortsAreStableInSharedMemoryAndBeyondIt) {
+TEST(GpuKernels, SortsAreStableWithinABlockAndAcrossThem) {
   const auto function = [](Tensors x) { return Tensors{argsort(indices_from(x[0], 99), -1)}; };
   for (const Shape& shape : {Shape{5, 700}, {26000}}) {
     const Tensors inputs = {sample(shape)};

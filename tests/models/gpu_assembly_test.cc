@@ -96,7 +96,10 @@ TEST_F(GpuAssembly, Gpt2TrainsAndDecodes) {
     };
     const Tensor tokens = zeros({8, 1024}, i32);
     const std::string ptx = assemble_step(params, model, tokens, tokens);
-    EXPECT_THAT(ptx, HasSubstr("causal"));
+    const std::vector<std::string> of_bf16 = {"mma.sync.aligned.m16n8k16", "ldmatrix", "cp.async",
+                                              "cvt.rn.bf16"};
+    for (const std::string& word : dtype == bf16 ? of_bf16 : std::vector<std::string>{"causal"})
+      EXPECT_THAT(ptx, HasSubstr(word));
     EXPECT_THAT(ptx, HasSubstr("shfl.sync"));
     EXPECT_THAT(ptx, HasSubstr("ld.global.v4"));
     EXPECT_THAT(ptx, Not(HasSubstr(".local")));
@@ -107,6 +110,16 @@ TEST_F(GpuAssembly, Gpt2TrainsAndDecodes) {
   };
   assemble(decode, params, nn::init_cache(config.transformer, 1, 1024), zeros({1, 1}, i32),
            zeros({}, i32));
+}
+
+TEST_F(GpuAssembly, TheWidestHeadsAndAConvolution) {
+  const auto loss = [](const Tensor& x, const Tensor& w) {
+    const Tensor y = conv(x, w, {.padding = {1}});
+    return sum(square(nn::attention(y, x, -x, nn::causal_mask(200, 200))));
+  };
+  EXPECT_THAT(
+      assemble(grad<0, 1>(loss), zeros({8, 200, 16, 128}, f16), zeros({3, 3, 128, 128}, f16)),
+      HasSubstr("attention_keys"));
 }
 
 TEST_F(GpuAssembly, VitTrains) {

@@ -164,3 +164,12 @@ def test_updates_in_windows_that_overlap(check):
 @pytest.mark.parametrize("shape", [(300_007,), (5003, 70), (3, 40_009, 2)])
 def test_sums_of_a_prime_length(check, shape):
     check(lambda x: x.sum(int(np.argmax(shape))), Draw(0).array("f", *shape), tolerance=1e-4)
+
+
+def test_sums_between_devices_stay_narrow(tmp_path):
+    mesh = jax.make_mesh((4,), ("i",), (jax.sharding.AxisType.Auto,))
+    total = jax.shard_map(lambda x: lax.psum(x, "i"), mesh=mesh, in_specs=jax.P("i"), out_specs=jax.P())
+    options = {"runtime": "gpu-sim", "dump_to": str(tmp_path)}
+    x = np.arange(32).astype(BF16)
+    np.testing.assert_array_equal(jax.jit(total, compiler_options=options)(x), x.reshape(4, 8).sum(0))
+    assert "f32" not in max(tmp_path.glob("*/*-lower-collectives.mlir")).read_text()

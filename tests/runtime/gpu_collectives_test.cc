@@ -4,6 +4,7 @@
 
 #include "tests/runtime/gpu_program.h"
 #include "weft/runtime/client/client.h"
+#include "weft/runtime/program/matmul.h"
 
 namespace weft::gpu {
 namespace {
@@ -124,6 +125,32 @@ TEST(GpuCollectives, RanksRecordAndReplayGraphsOnlyTogether) {
       replays.push_back(sim::counters(rank).graph_launches - before);
     }
     EXPECT_THAT(replays, ElementsAre(0, 1, 1, 0, 0, 1));
+  };
+  EXPECT_EQ(on_each_rank(b.program, steps, {}, use), absl::OkStatus());
+}
+
+// Rank 0 has nothing to do before its collective, and rank 1 is held up after they have met.
+TEST(GpuCollectives, NoRankLoadsOrInstantiatesWhileAnotherWaitsInOne) {
+  ProgramBuilder b;
+  const ArrayType matrix{f32, {1, 1}};
+  const int x = b.argument(kOne), sum = b.result(kOne),
+            factor = b.constant(Array::allocate(matrix).value());
+  const auto lag = [](const void* s) {
+    if (at(s, 0) == 1) std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    at<bool>(s, 1) = true;
+  };
+  const int goes_on = b.temporary(1);
+  const std::vector<Step> steps = {
+      b.kernel(lag, {x}, {goes_on}),
+      b.step(message(Step::Call::kCheck, "", {{boolean}}), {goes_on}),
+      b.step(Matmul{.m = 1, .n = 1, .k = 1}.to_call(), {factor, factor}, {b.temporary(4)}),
+      b.kernel(add, {x, x}, {sum}), collective(b, {}, kOne, sum, sum)};
+  const auto use = [](const Executable& executable, int rank) {
+    for (int round = 0; round < 3; ++round) {
+      const int64_t replays = sim::counters(rank).graph_launches;
+      EXPECT_THAT(values_of(call(executable, {ints({rank})})[0]), ElementsAre(2));
+      EXPECT_EQ(sim::counters(rank).graph_launches - replays, round > 0);
+    }
   };
   EXPECT_EQ(on_each_rank(b.program, steps, {}, use), absl::OkStatus());
 }

@@ -145,7 +145,9 @@ TEST(GpuExecutable, CopiesLargeAndEmptyArrays) {
     steps.push_back(b.copy(b.argument(array.type()), b.result(array.type())));
   }
   const std::vector<Array> results = call(*b.load(steps), {large, empty});
-  EXPECT_TRUE(values_of(results[0]) == values);
+  const sim::Counters download = count([&] { EXPECT_TRUE(values_of(results[0]) == values); });
+  EXPECT_EQ(download.downloads, 3);
+  EXPECT_EQ(download.idle_waits, 1);
   EXPECT_TRUE(values_of(results[1]).empty());
 }
 
@@ -363,6 +365,16 @@ TEST(GpuMatmul, AgreesWithItsDefinition) {
   expect_product({.m = 1, .n = 1, .k = 9, .rhs = {.transposed = true}}, false);
   // More than one call takes.
   expect_product({70'001, 1, 1, 2, {1, 3, 2}, {0, 2, 1}, f32, f32, {}, true}, false);
+}
+
+TEST(GpuMatmul, AddsABiasApartIfTheLibraryHasNoSuchKernel) {
+  sim::set_limits({.has_epilogues = false});
+  for (const DType dtype : {f64, bf16}) {
+    for (const bool has_residual : {false, true})
+      expect_product({2, 3, 5, 7, {0, 21, 7}, {0, 0, 5}, dtype, dtype, {}, has_residual, true},
+                     false);
+  }
+  sim::set_limits({});
 }
 
 TEST(GpuMatmul, PrecisionDecidesHowOperandsAreRounded) {

@@ -56,6 +56,40 @@ TEST(GpuSimulator, ReportsStrayAccesses) {
   EXPECT_EQ(error([](const void* s) { at(s, 0, 127) = shared(1); }), "");
 }
 
+// Each half of B's word w of column c is 2^w if c is 3. A's is its row + 1, in word 5 alone.
+TEST(GpuSimulator, MultipliesFragmentsAsTheManualLaysThemOut) {
+  const auto multiply = [](const void* slots) {
+    const int group = sim::thread_id() / 4, in_group = sim::thread_id() % 4;
+    const auto twice = [](float x) {
+      return int32_t(std::bit_cast<uint32_t>(x) / 0x10000 * 0x10001);
+    };
+    int32_t registers[10] = {};
+    if (in_group == 1)
+      std::ranges::copy(std::array{twice(group + 1), twice(group + 9)}, registers + 2);
+    if (group == 3)
+      std::ranges::copy(std::array{twice(1 << in_group), twice(16 << in_group)}, registers + 4);
+    sim::mma(MmaForm::bf16, registers);
+    for (int i = 0; i < 4; ++i)
+      at(slots, 0, (group + i / 2 * 8) * 8 + 2 * in_group + i % 2) =
+          std::bit_cast<float>(registers[6 + i]);
+  };
+  const std::vector<int32_t> sums = values_of(call(*one_kernel(multiply, 32), {})[0]);
+  for (int i = 0; i < 128; ++i) EXPECT_EQ(sums[i], i % 8 == 3 ? 2 * 32 * (i / 8 + 1) : 0) << i;
+}
+
+TEST(GpuSimulator, AnAsynchronousCopyArrivesOnlyWithItsWait) {
+  const auto copy = [](const void* slots) {
+    at(slots, 0, 0) = 7;
+    sim::copy_async(sim::shared_memory(), *static_cast<void* const*>(slots), 16);
+    at(slots, 0, 4) = shared(0);
+    sim::await_copies();
+    at(slots, 0, 5) = shared(0);
+  };
+  const std::vector<int32_t> seen = values_of(call(*one_kernel(copy, 1, 1, 16), {})[0]);
+  EXPECT_NE(seen[4], 7);
+  EXPECT_EQ(seen[5], 7);
+}
+
 TEST(GpuSimulator, ReportsDivergence) {
   const auto error = [](sim::Kernel* code) { return error_of(*one_kernel(code, 64)); };
   EXPECT_THAT(error([](const void*) { sim::thread_id() < 60 ? sim::barrier() : void(); }),
@@ -75,7 +109,8 @@ TEST(GpuSimulator, EnforcesTheLimitsOfALaunch) {
   const auto nothing = [](const void*) {};
   EXPECT_THAT(error_of(*one_kernel(nothing, 1025)), HasSubstr("a block of 1025 threads"));
   EXPECT_EQ(error_of(*one_kernel(nothing, 1, 1, 99 << 10)), "");
-  EXPECT_THAT(error_of(*one_kernel(nothing, 1, 1, 100 << 10)), HasSubstr("bytes of shared memory"));
+  EXPECT_THAT([&] { one_kernel(nothing, 1, 1, 100 << 10); },
+              testing::ThrowsMessage<Error>(HasSubstr("bytes of shared memory")));
 }
 
 TEST(GpuSimulator, AFaultIsTheErrorOfEveryLaterCall) {

@@ -64,6 +64,29 @@ TEST(OnGpu, ASteadyTrainingStepIsOneGraphLaunch) {
   EXPECT_LT(losses[0].item<float>(), first_loss);
 }
 
+TEST(OnGpu, ABf16MatmulOfOddSizesIsAlignedAndOneOfEvenSizesTakesItsEpilogue) {
+  const auto layer =
+      jit([](Tensor x, Tensor w, Tensor b) { return matmul(x, w) + b + x[{0, 0}]; }, kGpu);
+  const Tensor x = ones({64, 65}, bf16), w = ones({65, 67}, bf16), b = ones({67}, bf16);
+  const Counters odd = count([&] { EXPECT_THAT(layer(x, w, b).to_vector<float>(), Each(67)); });
+  EXPECT_EQ(odd.misaligned_matmuls, 0);
+
+  const auto block = jit([](Tensor x, Tensor b) { return x + (matmul(x, x) + b); }, kGpu);
+  EXPECT_THAT(block(ones({96, 96}, bf16), ones({96}, bf16)).to_vector<float>(), Each(98));
+  EXPECT_EQ(block.report().program.kernels, 1);
+}
+
+TEST(OnGpu, ALossOverAVocabularyKeepsNoCopyOfItsLogits) {
+  const auto step = jit(value_and_grad([](Tensor logits, Tensor labels) {
+                          return nn::mean_cross_entropy(logits, labels);
+                        }),
+                        kGpu);
+  const Tensor logits = astype(random::normal(random::key(0), {128, 20'011}), bf16);
+  const auto [loss, gradient] = step(logits, arange(128));
+  EXPECT_NEAR(loss.item<float>(), nn::mean_cross_entropy(logits, arange(128)).item<float>(), 1e-4);
+  EXPECT_LT(step.report().program.temp_bytes, 10'000);
+}
+
 // The race's two workloads, at a smaller size.
 
 Tensor nested_while(const Tensor& starts) {

@@ -112,6 +112,18 @@ TEST_F(Ranks, GiveTheLossesOfOneOnSimulatedGpus) {
   expect_like_one_rank(kGpt + Words{"--runtime=gpu-sim"}, {{2, {}}, {2, kShard}});
 }
 
+TEST_F(Ranks, TakeTheGpuThatSlurmNamesAndNeverShareOne) {
+  const auto run_with = [&](const std::string& setting) {
+    const std::string command = setting + R"( exec env -u OMPI_COMM_WORLD_LOCAL_RANK "$0" "$@")";
+    return Process(
+               folder_, kVit + Words{"--runtime=gpu-sim", "--steps=1"}, RLIM_INFINITY,
+               {"mpirun", "--allow-run-as-root", "--oversubscribe", "-n", "2", "sh", "-c", command})
+        .wait();
+  };
+  EXPECT_EQ(run_with("SLURM_LOCALID=$OMPI_COMM_WORLD_RANK").status, 0);
+  EXPECT_THAT(run_with("SLURM_LOCALID=0").err, HasSubstr("two ranks have the same GPU"));
+}
+
 TEST_F(Ranks, GiveTheLossesOfOneForAVit) {
   expect_like_one_rank(kVit, {{2, {}}, {2, kShard}, {4, {}}, {4, kShard}, {1, {"--devices=3"}}});
 }

@@ -3,10 +3,12 @@
   ./dev gpu-bundle                       build/gpu-bundle; copy it there, and run its run.sh
   ./dev gpu-bundle --runtime=gpu-sim     a rehearsal for this machine, with the smaller programs
 
-The programs are those of the race. Their expected results come from weft's CPU runtime.
+The programs are those of the race. Their expected results come from weft's CPU runtime. The
+folder also gets the wheel, and the conformance cases if they are at hand.
 """
 
 import argparse
+import gzip
 import os
 import shutil
 import subprocess
@@ -22,12 +24,13 @@ from safetensors.numpy import save_file
 
 HERE = Path(__file__).resolve().parent
 BUILD = HERE.parent.parent / "build"
-MAX_BYTES = 48 << 20
+MAX_BYTES = 58 << 20
 MAX_STORED_INPUT_BYTES = 16 << 10
 MODELS = ["vit_train", "gpt2_train", "gpt2_forward", "gpt2_bf16_train", "gpt_tiny_bf16_train"]
 LOOPS = ["backproject", "nested_while", "ode_scan", "gru_grad"]
 TOO_LARGE_TO_SIMULATE = ("gpt2", "vit", "backproject")
-PEER_FILES = ["gpu_peer.py", "peers.py", "pitfalls.py", "torch_workloads.py", "workloads.py"]
+CONFORMANCE = HERE.parents[2] / "shared/yardstick"
+PEER_FILES = ["gpu_peer.py", "sweep.py", "peers.py", "pitfalls.py", "torch_workloads.py", "workloads.py"]
 # Every Linux has these, and a copy from another would not suit its driver.
 SYSTEM_LIBRARIES = ("libc.", "libm.", "libstdc++.", "libgcc_s.", "ld-linux")
 
@@ -63,6 +66,7 @@ def pack_program(name: str, folder: Path, flags: list[str]) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         source, for_cpu = Path(scratch, "program.mlir"), Path(scratch, "cpu.weft")
         source.write_text(lowered.as_text())
+        (folder / "program.mlir.gz").write_bytes(gzip.compress(source.read_bytes()))
         compile_ = [str(BUILD / "bin/weft"), "compile", str(source)]
         subprocess.run([*compile_, *flags, f"--output={folder}/program.weft"], check=True)
         if work.frugal_fn:
@@ -83,6 +87,11 @@ def pack_runner(folder: Path) -> None:
     for name in PEER_FILES:
         shutil.copy(HERE / name, folder / "peers")
     shutil.copy(HERE / "gpu/run.sh", folder)
+    shutil.copy(next(BUILD.glob("wheel/weft-*.whl")), folder)
+    if CONFORMANCE.exists():
+        (folder / "conformance").mkdir()
+        for name in ("conformance.py", "stablehlo-cases.tar.xz"):
+            shutil.copy(CONFORMANCE / name, folder / "conformance")
 
 
 def main() -> None:
@@ -93,7 +102,7 @@ def main() -> None:
     )
     parser.add_argument("names", nargs="*", help="only these programs")
     parser.add_argument("--runtime", choices=["gpu", "gpu-sim"], default="gpu")
-    parser.add_argument("--target", default="sm_80", help="the oldest GPU to run on (%(default)s)")
+    parser.add_argument("--target", default="native", help="such as sm_90; by default any GPU")
     options = parser.parse_args()
     known = [name for group in ("workloads", "pitfalls") for name in run("list", group)["names"]]
     known += [name for name in MODELS if name not in known]

@@ -1,6 +1,6 @@
 """Times one peer on one workload for the GPU bundle's run.sh, and prints the milliseconds.
 
-gpu_peer.py jax|torch.compile-MODE NAME gpu|gpu-sim LOCK_FILE SECONDS_LEFT
+gpu_peer.py jax|jax-on-weft|torch.compile-MODE NAME gpu|gpu-sim LOCK_FILE SECONDS_LEFT
 
 Many of these compile at once, each with a share of the lock. Timing takes the whole of it.
 """
@@ -17,8 +17,8 @@ WARM_UP_CALLS = 3  # reduce-overhead records its graphs at the second.
 RESERVED_SECONDS = 25  # For timing all the peers, after the last has compiled or given up.
 
 
-def jax_call(name: str, on_gpu: bool) -> Callable[[], object]:
-    os.environ["JAX_PLATFORMS"] = "cuda" if on_gpu else "cpu"
+def jax_call(name: str, platform: str) -> Callable[[], object]:
+    os.environ["JAX_PLATFORMS"] = platform
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     import jax
     from peers import lower, stepper
@@ -52,7 +52,9 @@ def main(peer: str, name: str, runtime: str, lock_file: str, seconds_left: str) 
         from peers import measure
 
         if peer == "jax":
-            call = jax_call(name, runtime == "gpu")
+            call = jax_call(name, "cuda" if runtime == "gpu" else "cpu")
+        elif peer == "jax-on-weft":
+            call = jax_call(name, "weft")
         else:
             call = torch_call(name, peer.removeprefix("torch.compile-"), runtime == "gpu")
         for _ in range(WARM_UP_CALLS):

@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-os.environ["JAX_PLATFORMS"] = "weft,cpu"
+os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # On a GPU, the two share its memory.
 # Each side keeps its freed memory, as in the race.
 WARM_HEAP = {"MALLOC_MMAP_MAX_": "0", "MALLOC_ARENA_MAX": "1", "MALLOC_TRIM_THRESHOLD_": str(2**34)}
 
@@ -162,14 +162,14 @@ def seconds_of(call: Callable[[], Any]) -> float:
     return statistics.median(times)
 
 
-def speed_up(function: Callable[..., Any], arrays: list[np.ndarray]) -> float:
+def speed_up(function: Callable[..., Any], arrays: list[np.ndarray], peer: str) -> float:
     def on(platform: str) -> Callable[[], Any]:
         args = jax.device_put(arrays, jax.devices(platform)[0])
         compiled = jax.jit(function).lower(*args).compile()
         return lambda: compiled(*args)
 
     with jax.enable_x64(arrays[0].dtype == np.float64):
-        ours, theirs = on("weft"), on("cpu")
+        ours, theirs = on("weft"), on(peer)
         for got, wanted in zip(jax.tree.leaves(ours()), jax.tree.leaves(theirs()), strict=True):
             allowed = 1e-3 * np.abs(wanted).max() if wanted.dtype.kind == "f" else 0
             np.testing.assert_allclose(got, wanted, rtol=0, atol=allowed)
@@ -186,19 +186,26 @@ def main() -> None:
     parser.add_argument("kinds", nargs="*", help=" ".join(KINDS))
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--cases", type=int, default=4, help="of each kind")
+    parser.add_argument("--peer", choices=["cpu", "cuda"], default="cpu", help="JAX's own back end")
     options = parser.parse_args()
+    jax.config.update("jax_platforms", f"weft,{options.peer}")
+    if options.peer == "cuda":
+        jax.config.update("jax_default_matmul_precision", "highest")
     if unknown := set(options.kinds) - set(KINDS):
         parser.error(f"there is no kind {min(unknown)}")
     if options.cases < 1 or options.seed < 0:
         parser.error("--cases takes 1 or more, and --seed 0 or more")
     print("| kind | geometric mean | worst |\n| --- | ---: | ---: |")
+    every = []
     for kind in options.kinds or KINDS:
         dice = Dice(options.seed, zlib.crc32(kind.encode()))
-        ratios = [speed_up(*KINDS[kind](dice)) for _ in range(options.cases)]
+        ratios = [speed_up(*KINDS[kind](dice), options.peer) for _ in range(options.cases)]
         print(
             f"| `{kind}` | {statistics.geometric_mean(ratios):.1f}x | {min(ratios):.1f}x |",
             flush=True,
         )
+        every += ratios
+    print(f"| all | {statistics.geometric_mean(every):.1f}x | {min(every):.1f}x |")
 
 
 if __name__ == "__main__":

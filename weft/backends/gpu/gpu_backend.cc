@@ -24,7 +24,7 @@ class GpuBackend : public ProgramBackend {
   Target target() const final {
     return {.accepts = suits_tensor_cores,
             .tile_bytes = 64 << 10,  // In a block's shared memory.
-            .min_parallel_tiles = 128,
+            .min_parallel_tiles = 64,
             .grid = Target::Grid{.blocks = 1024, .threads = 1 << 18},
             .has_expensive_launches = true,
             .has_vector_sort = false,

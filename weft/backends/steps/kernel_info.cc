@@ -23,10 +23,12 @@ int64_t bytes_read(mlir::Block& body) {
     const Value result = op.getResult(0);
     const int64_t count = op.hasAttr(kStageAttribute) ? element_count(result) : elements_of(result);
     const bool picks = is_elementwise(&op) || is_view(&op) || isa<GatherOp, PadOp>(op);
-    for_each_input(&op, [&](Value input, Access) { needed[input] += picks ? count : element_count(input); });
+    for_each_input(
+        &op, [&](Value input, Access) { needed[input] += picks ? count : element_count(input); });
   }
   int64_t bytes = 0;
-  for (Value operand : body.getArguments()) bytes += elements_of(operand) * size_of(ir::dtype_of(operand));
+  for (Value operand : body.getArguments())
+    bytes += elements_of(operand) * size_of(ir::dtype_of(operand));
   return bytes;
 }
 

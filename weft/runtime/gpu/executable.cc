@@ -161,7 +161,10 @@ class GpuExecutable final : public LoadedProgram {
         const bool graphs_match,
         clique->begin_call(*tree_.collective, with_graphs ? binding.graphs_since : no_graphs,
                            options_.rank_timeout));
-    if (with_graphs && !graphs_match) binding.segments.clear();
+    if (with_graphs && !graphs_match) {
+      binding.segments.clear();
+      binding.has_run = false;
+    }
     return clique->end_call(take_steps_together(*clique, binding, with_graphs && graphs_match));
   }
 
@@ -169,8 +172,8 @@ class GpuExecutable final : public LoadedProgram {
     if (with_graphs) {
       WEFT_ASSIGN_OR_RETURN(const bool has_recorded, record_ahead(gpu_, tree_.commands, binding));
       if (has_recorded) WEFT_RETURN_IF_ERROR(clique.meet());
+      binding.has_run = true;
     }
-    binding.has_run = true;
     return take_steps(binding, with_graphs);
   }
 
