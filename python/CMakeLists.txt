@@ -5,7 +5,7 @@
 weft_from_pypi(WEFT_PJRT_INCLUDE_DIR tensorflow-cpu 2.21.0 tensorflow/include/xla/pjrt/c)
 find_path(WEFT_PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 
-weft_library(pjrt PUBLIC weft_backends)
+weft_library(pjrt PUBLIC weft_backends PRIVATE nlohmann_json::nlohmann_json)
 weft_use_mlir(weft_pjrt)
 target_include_directories(weft_pjrt SYSTEM PRIVATE ${WEFT_PJRT_INCLUDE_DIR})
 target_compile_definitions(weft_pjrt PRIVATE WEFT_VERSION="${PROJECT_VERSION}")

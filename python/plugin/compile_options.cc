@@ -71,7 +71,9 @@ absl::StatusOr<CompileOptions> CompileOptions::parse(std::string_view proto,
     }
   }
   std::erase_if(flags, [](const std::string& flag) { return flag.starts_with("--xla_"); });
-  const absl::Status status = parse_flags(option_flags(parsed.options), flags).status();
+  std::vector<Flag> known = option_flags(parsed.options);
+  known.push_back({"explain", &parsed.explain});
+  const absl::Status status = parse_flags(known, flags).status();
   if (!status.ok()) return invalid("compiler_options: ", status.message());
   if (parsed.options.devices != defaults.devices)
     return invalid("compiler_options cannot change the devices; put --devices in WEFT_FLAGS");

@@ -14,6 +14,7 @@ struct CompileOptions {
   static absl::StatusOr<CompileOptions> parse(std::string_view proto, const Options& defaults);
 
   Options options;
+  std::string explain;            // If weft.explain made the program: what it knows, as JSON.
   std::vector<int64_t> devices;   // For each partition.
   std::string device_assignment;  // The same, as it came.
 };

@@ -19,6 +19,7 @@ absl::StatusOr<std::shared_ptr<const JaxProgram>> JaxProgram::compile(
   WEFT_ASSIGN_OR_RETURN(const mlir::ModuleOp module, source.module());
   WEFT_ASSIGN_OR_RETURN(const mlir::func::FuncOp main, ir::main_function(module));
   const auto program = std::make_shared<JaxProgram>(module, main, std::move(devices));
+  if (!options.explain.empty()) program->explained_ = {text, options.options, options.explain};
   WEFT_ASSIGN_OR_RETURN(program->tiers_,
                         TieredProgram::compile(source, std::move(text), options.options));
   program->placements.complete(partition_of(*program->executable()));
@@ -72,6 +73,10 @@ absl::Status JaxProgram::execute(PJRT_LoadedExecutable_Execute_Args& args) const
   std::vector<Array> arguments(args.num_args);
   for (size_t i = 0; i < arguments.size(); ++i) {
     WEFT_ASSIGN_OR_RETURN(arguments[i], argument_of(buffers, i));
+  }
+  if (explained_) {
+    const StopOnSigint stops;
+    WEFT_RETURN_IF_ERROR(explained_->explain(arguments));
   }
   const std::span kept(args.options->non_donatable_input_indices,
                        args.options->num_non_donatable_input_indices);

@@ -2,6 +2,7 @@
 
 #include "python/plugin/buffer.h"
 #include "python/plugin/compile_options.h"
+#include "python/plugin/explain.h"
 #include "python/plugin/host.h"
 #include "python/plugin/sharding.h"
 #include "python/plugin/tiers.h"
@@ -34,6 +35,7 @@ class JaxProgram {
   std::vector<size_t> donated_;
   bool has_loops_;
   std::shared_ptr<TieredProgram> tiers_;
+  std::optional<ExplainedProgram> explained_;
 };
 
 }  // namespace weft::pjrt

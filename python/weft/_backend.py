@@ -1,6 +1,7 @@
 """Makes weft one of JAX's platforms. Every use of JAX's private names is in this file."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import jax
@@ -37,6 +38,27 @@ def initialize() -> None:
     if PLATFORM in platforms and "cpu" not in platforms:
         # Callbacks get their arguments there.
         jax.config.update("jax_platforms", ",".join([*platforms, "cpu"]))
+
+
+def static_arguments(jitted: Any, count: int) -> tuple[set[int], set[str]]:
+    """Their positions among `count`, and their names."""
+    info = jitted._jit_info
+    return {i + count if i < 0 else i for i in info.static_argnums}, set(info.static_argnames)
+
+
+def traced_arguments(jitted: Any) -> list[tuple[tuple[Any, ...], dict[str, Any]]]:
+    """The arguments of each trace that JAX keeps: types, or the values of static ones."""
+    from jax._src.interpreters import partial_eval
+
+    keys = partial_eval.trace_to_jaxpr.cache_keys()
+    return [key[2][0].unflatten() for key in keys if key[0]() is jitted._fun]
+
+
+def whole_tracebacks() -> AbstractContextManager[None]:
+    """By default, a location may end before it has left a library's frames."""
+    from jax._src import config
+
+    return config.traceback_in_locations_limit(-1)
 
 
 def _check_version() -> None:

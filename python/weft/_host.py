@@ -3,6 +3,7 @@
 import atexit
 import ctypes
 import itertools
+import json
 import math
 import signal
 import traceback
@@ -40,6 +41,8 @@ _library.weft_reply.argtypes = (c_void_p, c_char_p, c_size_t)
 _library.weft_reply.restype = c_bool
 _library.weft_holds_callback.argtypes = (c_int64,)
 _library.weft_holds_callback.restype = c_bool
+_library.weft_report.argtypes = (c_char_p,)
+_library.weft_report.restype = c_char_p
 _host = _Host()
 
 
@@ -129,3 +132,11 @@ def connect(to_text: Callable[[bytes], str], stablehlo_version: Sequence[int]) -
     _host.stablehlo_version[:] = stablehlo_version
     _library.weft_connect(ctypes.byref(_host))
     atexit.register(_library.weft_disconnect)
+
+
+def report(additions: dict[str, Any]) -> dict[str, str]:
+    """The forms of the last explanation on this thread, with what only Python knows."""
+    forms = _library.weft_report(json.dumps(additions).encode())
+    if forms is None:
+        raise RuntimeError("weft could not write its report")
+    return dict(json.loads(forms))

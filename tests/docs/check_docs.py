@@ -73,7 +73,10 @@ def check_code(folder):
             continue
         main = "" if "int main(" in definitions else f"int main() {{{body}}}\n"
         Path(folder, "page.cc").write_text(definitions + main)
-        if not (succeeds([*compiler, "page.cc", *link], folder) and succeeds(["./a.out"], folder)):
+        commands = [[*compiler, "page.cc", "-o", page.stem, *link], [f"./{page.stem}"]]
+        for line in re.findall(rf"^.* \./{page.stem}$", page.read_text(), re.MULTILINE):
+            commands.append(["sh", "-c", line])
+        if not all(succeeds(command, folder) for command in commands):
             yield f"{page.name}: its program fails"
     Path(folder, "fragments.cc").write_text(fragments)
     if not succeeds([*compiler, "-fsyntax-only", "fragments.cc"], folder):

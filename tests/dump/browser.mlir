@@ -3,11 +3,16 @@
 // RUN: rm -rf %t && mkdir -p %t && cd %t
 // RUN: weft bench %S/Inputs/names.mlir --calls=3 --dump_to=dump --profile
 // RUN: fuse=$(ls dump/000-*/ | sed -n 's/-fuse.mlir//p')
-// RUN: for view in passes/$fuse graph/1 buffers; do \
+// RUN: cat %S/Inputs/overflow.html >> dump/000-*/index.html
+// RUN: for view in '' passes/$fuse graph/1 kernels buffers; do \
 // RUN:   chromium --headless --no-sandbox --host-resolver-rules='MAP * ~NOTFOUND' \
-// RUN:     --user-data-dir=chromium --dump-dom "file://$(echo %t/dump/000-*/index.html)#$view" \
+// RUN:     --window-size=1280,720 --user-data-dir=chromium \
+// RUN:     --dump-dom "file://$(echo %t/dump/000-*/index.html)#$view" \
 // RUN:     2> chromium.log | sed -n '/<header>/,$p'; \
-// RUN: done | FileCheck %s --implicit-check-not='<img'
+// RUN: done | FileCheck %s --implicit-check-not='<img' --implicit-check-not='is-cut-off'
+
+// CHECK: <a href="#findings" class="current">
+// CHECK-SAME: <li><p><b {{.*}}</b>{{.*}} ms a call {{.*}}Try:
 
 // CHECK: <h2>fuse</h2>
 // CHECK: class="added">+ {{.*}} weft.fusion

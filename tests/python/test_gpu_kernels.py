@@ -112,7 +112,9 @@ def test_convolutions_store_no_patches(check, seed):
 
     def function(x, w):
         numbers = (order, "HWIO", order)
-        return jnp.tanh(lax.conv_general_dilated(x, w / 9, [stride] * 2, "SAME", None, None, numbers))
+        return jnp.tanh(
+            lax.conv_general_dilated(x, w / 9, [stride] * 2, "SAME", None, None, numbers)
+        )
 
     steps = check(with_gradients(function), x, w, tolerance=tolerance, matmul_precision=precision)
     assert "convolution" in steps
@@ -158,7 +160,9 @@ def test_updates_in_windows_that_overlap(check):
     def function(x, starts, updates):
         return lax.scatter_add(x, starts, updates, numbers, mode="promise_in_bounds")
 
-    assert "sort" in check(function, d.array("f", 90, 5), starts, d.array("f", 400, 4, 3), tolerance=1e-5)
+    assert "sort" in check(
+        function, d.array("f", 90, 5), starts, d.array("f", 400, 4, 3), tolerance=1e-5
+    )
 
 
 @pytest.mark.parametrize("shape", [(300_007,), (5003, 70), (3, 40_009, 2)])
@@ -168,8 +172,12 @@ def test_sums_of_a_prime_length(check, shape):
 
 def test_sums_between_devices_stay_narrow(tmp_path):
     mesh = jax.make_mesh((4,), ("i",), (jax.sharding.AxisType.Auto,))
-    total = jax.shard_map(lambda x: lax.psum(x, "i"), mesh=mesh, in_specs=jax.P("i"), out_specs=jax.P())
+    total = jax.shard_map(
+        lambda x: lax.psum(x, "i"), mesh=mesh, in_specs=jax.P("i"), out_specs=jax.P()
+    )
     options = {"runtime": "gpu-sim", "dump_to": str(tmp_path)}
     x = np.arange(32).astype(BF16)
-    np.testing.assert_array_equal(jax.jit(total, compiler_options=options)(x), x.reshape(4, 8).sum(0))
+    np.testing.assert_array_equal(
+        jax.jit(total, compiler_options=options)(x), x.reshape(4, 8).sum(0)
+    )
     assert "f32" not in max(tmp_path.glob("*/*-lower-collectives.mlir")).read_text()

@@ -206,7 +206,7 @@ class BenchCommand : public Command {
     if (!out_.empty()) study::make_report_folder(out_);
     study::Study study("compare", "What does --" + compare_ + " change?", options, min_ms / 1e3);
     study.describe("program", path);
-    for (const auto& [flag, changed] : settings) {
+    for (const auto& [flag, changed, caveat] : settings) {
       if (changed.runtime == options.runtime) continue;
       WEFT_ASSIGN_OR_RETURN(const std::string device,
                             Client::of_process().describe_device(changed));
@@ -215,7 +215,7 @@ class BenchCommand : public Command {
     study::Comparison comparison{.title = "A call", .tolerance = 1e-3};
     std::vector<study::Variant> variants;
     std::vector<std::string> costs;
-    for (const auto& [flag, changed] : settings) {
+    for (const auto& [flag, changed, caveat] : settings) {
       // Compiling changes the program, so each setting parses it, which is left out of the time.
       if (!variants.empty()) {
         WEFT_ASSIGN_OR_RETURN(program, ProgramFile::read(path, given, choice()));
@@ -233,7 +233,8 @@ class BenchCommand : public Command {
     for (size_t i = 0; i < rows.size(); ++i) {
       const std::string time =
           i == 0 ? "is the baseline" : study::Ratio(rows[i], rows[0]).verdict();
-      study.conclude(absl::StrCat(rows[i].name, " ", time, ". It ", costs[i]));
+      study.conclude(absl::StrCat(rows[i].name, " ", time, ". It ", costs[i],
+                                  settings[i].caveat.empty() ? "" : " ", settings[i].caveat));
     }
     std::cout << (json_ ? study.to_json() + "\n" : study.to_text());
     if (!out_.empty()) study.save(out_);

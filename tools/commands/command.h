@@ -38,6 +38,7 @@ std::unique_ptr<Command> make_classify_command();
 std::unique_ptr<Command> make_export_command();
 std::unique_ptr<Command> make_run_command();
 std::unique_ptr<Command> make_bench_command();
+std::unique_ptr<Command> make_explain_command();
 std::unique_ptr<Command> make_compile_command();
 std::unique_ptr<Command> make_opt_command();
 std::unique_ptr<Command> make_study_command();

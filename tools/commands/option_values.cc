@@ -9,6 +9,7 @@
 #include "weft/runtime/base/optimizations.h"
 #include "weft/runtime/base/status.h"
 #include "weft/runtime/base/thread_pool.h"
+#include "weft/runtime/client/client.h"
 
 namespace weft {
 namespace {
@@ -30,6 +31,31 @@ Values usual_values(const Flag& flag) {
   std::erase(values, flag.value());
   values.insert(values.begin(), flag.value());
   return values;
+}
+
+std::string caveat_of(const std::string& name, const std::string& value) {
+  if (name == "disable" && !value.empty())
+    return "Another optimisation may do its work, so no difference does not show it useless.";
+  if (name == "runtime" && value == "thunk")
+    return "Both runtimes run the same kernels, so this shows dispatch and inlining, not their "
+           "code.";
+  if (name == "fusion") return "This cannot tell saved launches from saved traffic.";
+  if (name == "matmul_precision")
+    return "Without instructions for it, a CPU only rounds the operands.";
+  return "";
+}
+
+// Leaving out a pass changes which kernels there are. These change the code of the same kernels.
+void add_generated_code(std::vector<Setting>& settings) {
+  Options changed = settings[0].options;
+  changed.vectorize = "off";
+  settings.push_back({"--vectorize=off", changed, "Library calls keep their vectors."});
+  changed.vectorize = "llvm";
+  settings.push_back(
+      {"--vectorize=llvm", changed, "This is LLVM's vectoriser on weft's loops, not on XLA's."});
+  changed.alias_metadata = false;
+  settings.push_back({"--vectorize=llvm --noalias_metadata", changed,
+                      "Only its difference from the row before is the metadata's."});
 }
 
 }  // namespace
@@ -58,8 +84,9 @@ absl::StatusOr<std::vector<Setting>> settings_to_compare(const std::string& requ
     const std::string word = absl::StrCat("--", name, "=", value);
     WEFT_RETURN_IF_ERROR(parse_flags(flags, std::span(&word, 1)).status());
     WEFT_RETURN_IF_ERROR(validate_options(options));
-    settings.push_back({word, options});
+    settings.push_back({word, options, settings.empty() ? "" : caveat_of(name, value)});
   }
+  if (request == "disable" && !is_gpu_runtime(base.runtime)) add_generated_code(settings);
   return settings;
 }
 

@@ -12,6 +12,7 @@ namespace weft {
 struct Setting {
   std::string flag;  // --runtime=thunk
   Options options;
+  std::string caveat;  // What its time cannot show.
 };
 
 // `base` with each value of one option. `request` is its name, for the usual values with base's own

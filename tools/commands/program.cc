@@ -10,6 +10,7 @@
 #include "weft/backends/backend.h"
 #include "weft/backends/driver/check.h"
 #include "weft/backends/driver/compiler.h"
+#include "weft/backends/driver/explain.h"
 #include "weft/ir/import/import.h"
 #include "weft/ir/import/parse.h"
 #include "weft/ir/types.h"
@@ -214,6 +215,13 @@ absl::StatusOr<int> ProgramFile::check(std::span<const Array> arguments,
   std::erase_if(settings, [](const Options& setting) { return setting.runtime == "reference"; });
   WEFT_RETURN_IF_ERROR(check_against_reference(contents_->module, arguments, settings));
   return settings.size();
+}
+
+absl::StatusOr<Explanation> ProgramFile::explain(std::span<const Array> arguments,
+                                                 int64_t calls) const {
+  return explain_program(
+      text(/*with_locations=*/true), arguments, options(),
+      {.name = contents_->path, .argument_names = contents_->stored.arguments, .calls = calls});
 }
 
 absl::StatusOr<std::shared_ptr<Executable>> ProgramFile::compile(const Options& options) {

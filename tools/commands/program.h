@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 
+#include "weft/runtime/explanation.h"
 #include "weft/runtime/options.h"
 #include "weft/runtime/program/executable.h"
 #include "weft/runtime/program/program_file.h"
@@ -48,6 +49,9 @@ class ProgramFile {
   // Compares the runtimes with the reference, under `options` and then under each other setting of
   // runtime, fusion and threads. Gives the number of settings.
   absl::StatusOr<int> check(std::span<const Array> arguments, const Options& options) const;
+
+  // `calls` will share its compilation; 0 if that is unknown.
+  absl::StatusOr<Explanation> explain(std::span<const Array> arguments, int64_t calls) const;
 
   // These change the program.
   absl::StatusOr<std::shared_ptr<Executable>> compile(const Options& options);

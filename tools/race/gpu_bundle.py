@@ -30,7 +30,14 @@ MODELS = ["vit_train", "gpt2_train", "gpt2_forward", "gpt2_bf16_train", "gpt_tin
 LOOPS = ["backproject", "nested_while", "ode_scan", "gru_grad"]
 TOO_LARGE_TO_SIMULATE = ("gpt2", "vit", "backproject")
 CONFORMANCE = HERE.parents[2] / "shared/yardstick"
-PEER_FILES = ["gpu_peer.py", "sweep.py", "peers.py", "pitfalls.py", "torch_workloads.py", "workloads.py"]
+PEER_FILES = [
+    "gpu_peer.py",
+    "sweep.py",
+    "peers.py",
+    "pitfalls.py",
+    "torch_workloads.py",
+    "workloads.py",
+]
 # Every Linux has these, and a copy from another would not suit its driver.
 SYSTEM_LIBRARIES = ("libc.", "libm.", "libstdc++.", "libgcc_s.", "ld-linux")
 

@@ -57,7 +57,9 @@ def report(label: str, program: str) -> bool:
 def main() -> int:
     jax.config.update("jax_platforms", "cpu")
     parser = argparse.ArgumentParser(
-        prog="./dev gpu-estimate", description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+        prog="./dev gpu-estimate",
+        description=__doc__,
+        formatter_class=argparse.RawTextHelpFormatter,
     )
     parser.add_argument("names", nargs="*")
     parser.add_argument("--seed", type=int, default=0, help="of the sweep")

@@ -109,7 +109,7 @@ def floor_of(bench: Command) -> float:
     words = [*map(str, bench), "--profile", f"--calls={calls}"]
     report = subprocess.run(words, capture_output=True, text=True, check=False).stderr
     rows = re.findall(
-        r"^ *([\d.]+) .* (\d+)%  (?:forward|backward|optimizer)$",
+        r"^ *([\d.]+) .* (\d+)%  (?:forward|backward|optimizer)\b",
         report.partition("  scope\n")[0],
         re.MULTILINE,
     )

@@ -217,7 +217,9 @@ def compare_exports(weft: Weft) -> Iterator[Finding]:
         with tempfile.TemporaryDirectory() as scratch:
             run, folder = Path(scratch, name), Path(scratch, "exported")
             weft("train", *flags, *flags_of(steps=3, batch=2, eval_examples=2, checkpoint=run))
-            subprocess.run([weft.program, "export", *flags_of(weights=run, output=folder)], check=True)
+            subprocess.run(
+                [weft.program, "export", *flags_of(weights=run, output=folder)], check=True
+            )
             if name == "tuned-vit":
                 yield from compare_image(weft, run, folder, (224, 224))
             else:

@@ -6,10 +6,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
-#include "absl/strings/str_split.h"
 #include "nlohmann/json.hpp"
 
 #include "tools/study/study.h"
+#include "weft/runtime/io/text.h"
 
 namespace weft::study {
 namespace {
@@ -24,23 +24,6 @@ th, td { text-align: left; padding: .2em .6em; border-bottom: 1px solid #8884; v
 .note { opacity: .7; font-size: .9em }
 svg { display: block } rect { fill: #4c8fd6 } path { stroke: currentColor; fill: none }
 )";
-
-std::string escape(const std::string& text) {
-  return absl::StrReplaceAll(
-      text, {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}, {"'", "&#39;"}});
-}
-
-std::string wrap(const std::string& text, const std::string& first_indent) {
-  constexpr size_t kWidth = 100;
-  std::string lines, line = first_indent;
-  for (const absl::string_view word : absl::StrSplit(text, ' ')) {
-    if (line.size() > first_indent.size() && line.size() + 1 + word.size() > kWidth) {
-      lines += std::exchange(line, std::string(first_indent.size(), ' ')) + "\n";
-    }
-    absl::StrAppend(&line, " ", word);
-  }
-  return lines + line + "\n";
-}
 
 std::string spread_of(const Row& row) {
   return format_number(row.quantile(0)) + " to " + format_number(row.quantile(1));
@@ -64,12 +47,12 @@ std::string html_of(const Table& table) {
   }
   std::string html = absl::StrFormat(
       "<h2>%s</h2>\n<table>\n<tr><th><th><th class=number>median, %s<th class=number>range<th>\n",
-      escape(table.title), escape(table.unit));
+      escape_html(table.title), escape_html(table.unit));
   for (const Row& row : table.rows) {
     absl::StrAppendFormat(
         &html, "<tr><td>%s<td>%s<td class=number>%s<td class=number>%s<td class=note>%s\n",
-        escape(row.name), chart_of(row, longest), format_number(row.median()), spread_of(row),
-        escape(row.note));
+        escape_html(row.name), chart_of(row, longest), format_number(row.median()), spread_of(row),
+        escape_html(row.note));
   }
   return html + "</table>\n";
 }
@@ -78,7 +61,7 @@ std::string html_of(const Table& table) {
 
 std::string Study::to_text() const {
   std::string text = name_ + ": " + question_ + "\n";
-  for (const auto& [name, value] : settings_) text += wrap(value, "  " + name + ":");
+  for (const auto& [name, value] : settings_) text += wrap(value, "  " + name + ": ");
   for (const Table& table : tables_) {
     int width = 0;
     for (const Row& row : table.rows) width = std::max<int>(width, row.name.size());
@@ -91,7 +74,7 @@ std::string Study::to_text() const {
     }
   }
   text += "\nFindings\n";
-  for (const std::string& finding : findings_) text += wrap(finding, "-");
+  for (const std::string& finding : findings_) text += wrap(finding, "- ");
   return text;
 }
 
@@ -117,13 +100,13 @@ std::string Study::to_html() const {
       "<!doctype html>\n<html lang=en>\n<meta charset=utf-8>\n"
       "<meta name=viewport content='width=device-width'>\n<title>weft: %s</title>\n"
       "<style>%s</style>\n<h1>%s</h1>\n<ul>\n",
-      escape(name_), kStyle, escape(question_));
-  for (const std::string& finding : findings_) html += "<li>" + escape(finding) + "\n";
+      escape_html(name_), kStyle, escape_html(question_));
+  for (const std::string& finding : findings_) html += "<li>" + escape_html(finding) + "\n";
   html += "</ul>\n<p class=note>Bars are medians, and whiskers span all rounds.\n";
   for (const Table& table : tables_) html += html_of(table);
   html += "<h2>Settings</h2>\n<table>\n";
   for (const auto& [name, value] : settings_) {
-    html += "<tr><th>" + escape(name) + "<td>" + escape(value) + "\n";
+    html += "<tr><th>" + escape_html(name) + "<td>" + escape_html(value) + "\n";
   }
   return html + "</table>\n</html>\n";
 }

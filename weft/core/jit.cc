@@ -4,6 +4,7 @@
 #include <chrono>
 #include <mutex>
 
+#include "weft/backends/driver/explain.h"
 #include "weft/core/internal/entry_names.h"
 #include "weft/core/internal/graph.h"
 #include "weft/runtime/base/flags.h"
@@ -60,11 +61,14 @@ using Clock = std::chrono::steady_clock;
 double seconds(Clock::duration duration) { return std::chrono::duration<double>(duration).count(); }
 
 // "argument 0" or "argument 0 (blocks.3.w)".
-std::string describe_leaf(const JitCall& call, size_t leaf) {
-  const std::string name = call.leaf_names()[leaf];
+std::string describe_leaf(const std::string& name) {
   const size_t dot = name.find('.');
   if (dot == name.npos) return "argument " + name;
   return absl::StrCat("argument ", name.substr(0, dot), " (", name.substr(dot + 1), ")");
+}
+
+std::string describe_leaf(const JitCall& call, size_t leaf) {
+  return describe_leaf(call.leaf_names()[leaf]);
 }
 
 void check_arguments(const JitCall& call) {
@@ -350,6 +354,38 @@ CompiledEntry JitCache::entry(const JitCall& call, const EntryNames& names) cons
   entry->arguments = std::move(arguments);
   entry->results = std::move(results);
   return {std::move(entry)};
+}
+
+Explanation JitCache::explain(const JitCall& call) const {
+  const CallSite site("jit", impl_->where());
+  if (is_tracing()) fail("explain runs its function, so it cannot be called within a trace");
+  check_arguments(call);
+  const JitReport history = report();
+  ExplainRequest request{.name = "The function",
+                         .file = impl_->where().file_name(),
+                         .line = static_cast<int>(impl_->where().line()),
+                         .traces = history.traces};
+  if (!history.retrace_reasons.empty()) request.retrace_reason = history.retrace_reasons.back();
+
+  const Clock::time_point start = Clock::now();
+  AnyTree result;
+  const StoredGraph graph =
+      trace_call(call, parameters_of(call), impl_->options(), result).to_compiled_form();
+  request.trace_milliseconds = 1e3 * seconds(Clock::now() - start);
+
+  std::vector<Array> arguments;
+  for (const std::string& name : call.leaf_names()) {
+    request.argument_names.push_back(describe_leaf(name));
+    arguments.push_back(array_of(*call.flat.leaves[arguments.size()]));
+  }
+  for (const Tensor& captured : graph.closure.captured) {
+    request.argument_names.push_back("a captured " + type_string(captured));
+    arguments.push_back(array_of(captured));
+  }
+  absl::StatusOr<Explanation> explanation =
+      explain_program(graph.text, arguments, impl_->options(), request);
+  fail_if_error(explanation.status());
+  return *std::move(explanation);
 }
 
 JitReport JitCache::report() const { return impl_->report(); }

@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "weft/core/tree.h"
+#include "weft/runtime/explanation.h"
 #include "weft/runtime/options.h"
 #include "weft/runtime/program_stats.h"
 
@@ -113,6 +114,7 @@ class JitCache {
   void compile(const JitCall& call) const;
   std::string stablehlo(const JitCall& call) const;
   CompiledEntry entry(const JitCall& call, const EntryNames& names) const;
+  Explanation explain(const JitCall& call) const;
   JitReport report() const;
 
  private:
@@ -216,6 +218,17 @@ class [[nodiscard]] Jit {
   template <typename... Args>
   void save(const std::string& path, Args&&... args) const {
     save_program(path, {entry({}, std::forward<Args>(args)...)});
+  }
+
+  // Times a call with these arguments, and says which lines take that time, and why. The function
+  // runs many times. A moved argument counts as donated, but is left as it is.
+  template <typename... Args>
+  Explanation explain(Args&&... args) const {
+    if constexpr (takes<Args...>()) {
+      return dispatch(&detail::JitCache::explain, std::forward<Args>(args)...);
+    } else {
+      return {};
+    }
   }
 
   JitReport report() const { return cache_.report(); }

@@ -30,9 +30,16 @@ void add_name_stack(llvm::StringRef stack, Origin& origin) {
   }
 }
 
-// Outermost first, so that scopes nest and the innermost source line wins.
+bool is_installed(llvm::StringRef file) {
+  return file.contains("/site-packages/") || file.contains("/dist-packages/") ||
+         file.contains("/lib/python3");
+}
+
+// Outermost first, so that scopes nest and the innermost line of the user's own wins.
 void add_location(mlir::Location location, Origin& origin) {
   if (auto source = llvm::dyn_cast<mlir::FileLineColRange>(location)) {
+    if (is_installed(source.getFilename()) && !origin.file.empty() && !is_installed(origin.file))
+      return;
     origin.file = source.getFilename().str();
     origin.line = source.getStartLine();
   } else if (auto named = llvm::dyn_cast<mlir::NameLoc>(location)) {

@@ -2,7 +2,7 @@ weft_library(passes PUBLIC weft_ir)
 weft_use_mlir(weft_passes)
 
 # The dump's page carries its style and scripts, which are compiled in as strings.
-set(assets page.css elements.js passes.js kernels.js graph.js buffers.js main.js)
+set(assets page.css elements.js passes.js kernels.js findings.js graph.js buffers.js main.js)
 list(TRANSFORM assets PREPEND debug/page/)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${assets})
 list(POP_FRONT assets style_file)

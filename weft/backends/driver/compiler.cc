@@ -2,6 +2,7 @@
 
 #include "weft/backends/backend.h"
 #include "weft/backends/driver/cache_key.h"
+#include "weft/backends/explain/diagnosis.h"
 #include "weft/ir/import/context.h"
 #include "weft/passes/distribute/distribute.h"
 #include "weft/runtime/base/optimizations.h"
@@ -30,13 +31,18 @@ absl::StatusOr<Result> compile_with(mlir::ModuleOp module, const Options& option
                         Dump::create(options.dump_to, module.getName().value_or("main")));
   absl::StatusOr<Result> result = [&]() -> absl::StatusOr<Result> {
     WEFT_RETURN_IF_ERROR(dump.write_pass("input", module));
+    std::optional<explain::InputFacts> input;
+    if (dump.is_on() && dynamic_cast<const ProgramBackend*>(backend) != nullptr)
+      input.emplace(*ir::main_function(module));
     const PassRunner passes = dump.runner(options, backend->target());
     WEFT_RETURN_IF_ERROR(passes.run(module, Phase::transform));
     if (dump.is_on() && is_distributed(module)) {
       WEFT_RETURN_IF_ERROR(dump.write("collectives.txt", describe_collectives(module)));
     }
     WEFT_RETURN_IF_ERROR(passes.run(module, Phase::communicate));
-    return finish(*backend, dump);
+    WEFT_ASSIGN_OR_RETURN(Result finished, finish(*backend, dump));
+    if (input) explain::show_findings(*ir::main_function(module), *input, options, dump.page());
+    return finished;
   }();
   const absl::Status dumped = dump.finish(options, result.status());
   return dumped.ok() || !result.ok() ? std::move(result) : dumped;

@@ -38,7 +38,6 @@ class GpuBackend : public ProgramBackend {
       llvm::function_ref<absl::StatusOr<GeneratedCode>(DefineFunctions)> generate_code) const {
     const PassRunner passes = dump.runner(options, target());
     WEFT_RETURN_IF_ERROR(passes.run(module, Phase::optimize));
-    note_trip_counts(module);
     WEFT_ASSIGN_OR_RETURN(const KernelSchedule schedule, schedule_kernels(module, passes));
     WEFT_ASSIGN_OR_RETURN(ProgramOutline outline,
                           outline_program(schedule.main, schedule.buffers, options, works));

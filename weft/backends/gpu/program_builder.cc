@@ -19,7 +19,6 @@ namespace {
 
 using mlir::Value;
 
-constexpr llvm::StringLiteral kTripsAttribute = "weft.trips";
 // A merged launch holds the code of each kind of kernel in it.
 constexpr size_t kMaxFamilies = 32;
 
@@ -179,8 +178,7 @@ class GpuStepBuilder final : public StepBuilder {
         return inlining(inlined_loop(loop, code->buffer_ids()), loop, *code);
     }
     Step step = interpreted_loop(loop);
-    if (const auto trips = loop->getAttrOfType<mlir::IntegerAttr>(kTripsAttribute))
-      step.as<Step::Loop>()->trips = trips.getInt();
+    step.as<Step::Loop>()->trips = noted_trip_count(loop).value_or(-1);
     return step;
   }
 
@@ -321,14 +319,6 @@ class GpuStepBuilder final : public StepBuilder {
 };
 
 }  // namespace
-
-void note_trip_counts(mlir::ModuleOp module) {
-  module.walk([](stablehlo::WhileOp loop) {
-    loop->removeAttr(kTripsAttribute);  // A dump that is run again may have been edited.
-    if (const std::optional<int64_t> trips = trip_count(loop))
-      loop->setAttr(kTripsAttribute, mlir::Builder(loop).getI64IntegerAttr(*trips));
-  });
-}
 
 absl::StatusOr<ProgramOutline> outline_program(mlir::func::FuncOp main, const BufferPlans& plans,
                                                const Options& options, KernelWorks& works) {

@@ -7,9 +7,6 @@
 
 namespace weft::gpu {
 
-// Marks each counted loop with its trips, which cannot be read from it after fusion.
-void note_trip_counts(mlir::ModuleOp module);
-
 absl::StatusOr<ProgramOutline> outline_program(mlir::func::FuncOp main, const BufferPlans& plans,
                                                const Options& options, KernelWorks& works);
 

@@ -2,6 +2,7 @@
 
 #include "weft/backends/steps/launch_graph.h"
 #include "weft/ir/import/parse.h"
+#include "weft/passes/analysis/trip_count.h"
 #include "weft/runtime/base/status.h"
 #include "weft/runtime/base/thread.h"
 #include "weft/runtime/base/thread_pool.h"
@@ -64,6 +65,7 @@ absl::Status dump_outline(const KernelSchedule& schedule, const ProgramOutline& 
 }  // namespace
 
 absl::StatusOr<KernelSchedule> schedule_kernels(mlir::ModuleOp module, const PassRunner& passes) {
+  note_trip_counts(module);
   WEFT_RETURN_IF_ERROR(passes.run(module, Phase::form_kernels));
   WEFT_ASSIGN_OR_RETURN(const mlir::func::FuncOp main, ir::main_function(module));
   return KernelSchedule{main, plan_buffers(main, passes.options)};
@@ -71,6 +73,7 @@ absl::StatusOr<KernelSchedule> schedule_kernels(mlir::ModuleOp module, const Pas
 
 absl::StatusOr<Program> generate_objects(const KernelSchedule& schedule, ProgramOutline outline,
                                          int objects, Generate generate, Dump& dump) {
+  note_steps(outline);
   if (dump.is_on()) WEFT_RETURN_IF_ERROR(dump_outline(schedule, outline, dump));
   WEFT_ASSIGN_OR_RETURN(std::vector<GeneratedCode> codes,
                         generate_in_parallel(std::move(outline.functions), objects, generate));

@@ -1,8 +1,5 @@
 #include "weft/backends/steps/launch_graph.h"
 
-#include <filesystem>
-
-#include "absl/strings/str_split.h"
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/StringExtras.h"
 #include "mlir/IR/AsmState.h"
@@ -11,8 +8,8 @@
 #include "weft/ir/location.h"
 #include "weft/passes/analysis/loop_notes.h"
 #include "weft/passes/debug/page/page.h"
+#include "weft/passes/debug/source_files.h"
 #include "weft/passes/fusion/kernel_graph.h"
-#include "weft/runtime/io/file.h"
 
 namespace weft {
 namespace {
@@ -23,32 +20,6 @@ using mlir::Value;
 using List = llvm::json::Array;
 
 constexpr auto text = DumpPage::text;
-
-// Lines of the files that locations name. A program may be a stranger's and a page may be passed
-// on, so only what looks like source code is read.
-class SourceFiles {
- public:
-  std::string line(const std::string& file, size_t number) {
-    const auto [entry, is_new] = lines_.try_emplace(file);
-    if (is_new && is_source(file)) {
-      entry->second = absl::StrSplit(read_text(file).value_or(""), '\n');
-    }
-    if (number < 1 || number > entry->second.size()) return "";
-    return llvm::StringRef(entry->second[number - 1]).trim().take_front(kMaxLineBytes).str();
-  }
-
- private:
-  static constexpr size_t kMaxLineBytes = 200, kMaxFileBytes = 16 << 20;
-
-  static bool is_source(const std::filesystem::path& file) {
-    std::error_code error;
-    return llvm::is_contained({".cc", ".cpp", ".cxx", ".h", ".hpp", ".mlir", ".py"},
-                              file.extension()) &&
-           std::filesystem::file_size(file, error) <= kMaxFileBytes;
-  }
-
-  std::map<std::string, std::vector<std::string>> lines_;
-};
 
 bool is_returned(Value value) {
   return llvm::any_of(value.getUsers(), [](Operation* user) {
@@ -73,7 +44,6 @@ class LaunchGraph {
   // In the order of their numbers, which profiles use too.
   void add_steps(const std::vector<Step>& list) {
     for (const Step& step : list) {
-      if (step.read_slots + step.written_slots > 0) step_at_slot_[step.first_slot] = steps.size();
       steps.push_back(Object{{"name", text(step.info.name)},
                              {"symbol", text(symbol_of(step))},
                              {"result", step.info.result},
@@ -124,12 +94,9 @@ class LaunchGraph {
                 {"sources", sources_of(op)},
                 {"reads", std::move(reads)},
                 {"writes", std::move(writes)}};
-    // A launch that was merged with others lies within the slots of the merged step.
-    if (const auto launch = outline_.launches.find(op); launch != outline_.launches.end()) {
+    if (const auto launch = outline_.launches.find(op); launch != outline_.launches.end())
       node["symbol"] = text(launch->second.symbol);
-      const auto after = step_at_slot_.upper_bound(launch->second.first_slot);
-      if (after != step_at_slot_.begin()) node["step"] = std::prev(after)->second;
-    }
+    if (const std::optional<NotedStep> step = noted_step(op)) node["step"] = step->number;
     return node;
   }
 
@@ -188,7 +155,6 @@ class LaunchGraph {
   mlir::AsmState names_;
   SourceFiles files_;
   llvm::DenseMap<Operation*, int> ids_;
-  std::map<int, int64_t> step_at_slot_;
 };
 
 }  // namespace

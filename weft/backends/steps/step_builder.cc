@@ -19,6 +19,8 @@ using mlir::Operation;
 using mlir::OperationEquivalence;
 using mlir::Value;
 
+constexpr llvm::StringLiteral kStepAttribute = "weft.step";
+
 size_t hash_kernel(ir::FusionOp fusion) {
   llvm::hash_code hash = llvm::hash_combine_range(fusion->getOperandTypes());
   fusion.getBody().walk([&](Operation* op) {
@@ -210,6 +212,28 @@ ir::FusionOp StepBuilder::first_equal(ir::FusionOp fusion) {
 
 std::string StepBuilder::new_symbol(llvm::StringRef summary) {
   return absl::StrCat("k", symbols_++, "_", summary.str());
+}
+
+void note_steps(const ProgramOutline& outline) {
+  std::map<int, NotedStep> by_first_slot;
+  int64_t number = 0;
+  for_each_step(outline.program.steps, [&](const Step& step) {
+    if (step.slot_count() > 0) by_first_slot[step.first_slot] = {number, tasks_of(step)};
+    ++number;
+  });
+  for (const auto& [op, launch] : outline.launches) {
+    // A launch that was merged with others lies within the slots of the merged step.
+    const auto after = by_first_slot.upper_bound(launch.first_slot);
+    if (after == by_first_slot.begin() || (is_control_flow(op) && launch.symbol.empty())) continue;
+    const NotedStep step = std::prev(after)->second;
+    op->setAttr(kStepAttribute,
+                mlir::DenseI64ArrayAttr::get(op->getContext(), {step.number, step.tasks}));
+  }
+}
+
+std::optional<NotedStep> noted_step(Operation* op) {
+  const auto noted = op->getAttrOfType<mlir::DenseI64ArrayAttr>(kStepAttribute);
+  return noted && noted.size() == 2 ? std::optional(NotedStep{noted[0], noted[1]}) : std::nullopt;
 }
 
 std::string symbol_of(const Step& step) {

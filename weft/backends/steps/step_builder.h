@@ -77,6 +77,17 @@ class StepBuilder {
   int symbols_ = 0;
 };
 
+// The step that an op was launched by, which it may share with others.
+struct NotedStep {
+  int64_t number;  // As profiles count them.
+  int64_t tasks;
+};
+
+// Notes them on the ops, for those who read the IR beside a profile. What lies within a compiled
+// loop has none of its own, and neither has control flow that is interpreted.
+void note_steps(const ProgramOutline& outline);
+std::optional<NotedStep> noted_step(mlir::Operation* op);
+
 // For dumps: a kernel's symbol, or else nothing, and the most tasks that a step is cut into.
 std::string symbol_of(const Step& step);
 int64_t tasks_of(const Step& step);

@@ -88,6 +88,11 @@ StoredGraph Graph::store() const {
   return {ir::to_text(trace_->module(), /*with_locations=*/true), trace_->closure()};
 }
 
+StoredGraph Graph::to_compiled_form() && {
+  hoist_checks(trace_->main());
+  return store();
+}
+
 StoredEntry Graph::to_entry(const Options& options) && {
   hoist_checks(trace_->main());
   fail_if_error(ir::verify(trace_->module()));

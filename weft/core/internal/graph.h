@@ -63,6 +63,9 @@ class Graph {
   StoredGraph store() const;
   // With the captured tensors.
   StoredEntry to_entry(const Options& options) &&;
+  // The IR as it would be compiled, and the captured tensors that follow its parameters.
+  StoredGraph to_compiled_form() &&;
+
   // Plain StableHLO, with the captured tensors as constants.
   std::string to_stablehlo() &&;
 

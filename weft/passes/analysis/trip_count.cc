@@ -61,4 +61,19 @@ std::optional<int64_t> trip_count(WhileOp loop) {
   return static_cast<int64_t>(count);
 }
 
+constexpr llvm::StringLiteral kTripsAttribute = "weft.trips";
+
+void note_trip_counts(mlir::ModuleOp module) {
+  module.walk([](stablehlo::WhileOp loop) {
+    loop->removeAttr(kTripsAttribute);  // A dump that is run again may have been edited.
+    if (const std::optional<int64_t> trips = trip_count(loop))
+      loop->setAttr(kTripsAttribute, mlir::Builder(loop).getI64IntegerAttr(*trips));
+  });
+}
+
+std::optional<int64_t> noted_trip_count(mlir::Operation* loop) {
+  const auto trips = loop->getAttrOfType<mlir::IntegerAttr>(kTripsAttribute);
+  return trips ? std::optional(trips.getInt()) : std::nullopt;
+}
+
 }  // namespace weft

@@ -22,4 +22,8 @@ std::optional<Linear> counter_at(stablehlo::WhileOp loop, size_t carry);
 // Nothing if that depends on data, or if the condition has side effects.
 std::optional<int64_t> trip_count(stablehlo::WhileOp loop);
 
+// Fusion hides the counters, so the counts are noted on the loops before it.
+void note_trip_counts(mlir::ModuleOp module);
+std::optional<int64_t> noted_trip_count(mlir::Operation* loop);
+
 }  // namespace weft

@@ -4,6 +4,7 @@
 #include <immintrin.h>
 
 #include <algorithm>
+#include <bit>
 #include <chrono>
 #include <cstring>
 #include <limits>
@@ -21,6 +22,8 @@ namespace {
 // Twelve sums hide the latency of two pipelines, and leave registers for the factors.
 constexpr int kSums = 12;
 constexpr int64_t kRounds = 1 << 16;
+// Arrays that the first cache holds, and that none does.
+constexpr int64_t kLeastBytes = 32 << 10, kMostBytes = 256 << 20;
 
 // Each returns its count of operations. The empty assembly keeps the compiler from saving any.
 #define WEFT_MULTIPLY_ADDS(name, features, Vector, multiply_add) \
@@ -66,15 +69,40 @@ double measure_arithmetic(ThreadPool& pool) {
   return best_rate(pool, int64_t{32} * pool.size(), [&](int64_t) { return kernel(); });
 }
 
-double measure_bandwidth(ThreadPool& pool) {
-  constexpr int64_t kTaskBytes = 1 << 20, kTasks = 256;
-  const auto memory = allocate_memory(kTasks * kTaskBytes);
+// A write to one byte of a cache line fetches all of it, and sends all of it back.
+int64_t update(volatile char* array, int64_t bytes) {
+  for (int64_t i = 0; i < bytes; i += kAlignment) array[i] = 0;
+  return 2 * bytes;
+}
+
+// A core reads fastest from several places at once.
+constexpr int64_t kStreams = 8;
+
+int64_t read(volatile char* array, int64_t bytes) {
+  const int64_t each = bytes / kStreams;
+  for (int64_t i = 0; i < each; i += kAlignment) {
+#pragma GCC unroll 8
+    for (int64_t stream = 0; stream < kStreams; ++stream) (void)array[stream * each + i];
+  }
+  return bytes;
+}
+
+double measure_traffic(ThreadPool& pool, int64_t bytes, int64_t (*touch)(volatile char*, int64_t)) {
+  constexpr int64_t kLeastTaskBytes = 16 << 20;
+  // The streams start in different sets of a cache.
+  const int64_t each = round_up(bytes / pool.size(), kStreams * kAlignment) + kStreams * kAlignment;
+  const int64_t rounds = std::max<int64_t>(kLeastTaskBytes / each, 1);
+  const auto memory = allocate_memory(pool.size() * each);
   if (!memory.ok()) return std::numeric_limits<double>::infinity();
-  return best_rate(pool, kTasks, [&](int64_t task) {
-    // A write to one byte of a cache line fetches all of it, and sends all of it back.
-    volatile std::byte* bytes = memory->get() + task * kTaskBytes;
-    for (int64_t i = 0; i < kTaskBytes; i += kAlignment) bytes[i] = {};
-    return 2 * kTaskBytes;
+  const auto part = [&](int64_t task) {
+    return reinterpret_cast<char*>(memory->get()) + task * each;
+  };
+  // Pages that were never written are all one page.
+  for (int task = 0; task < pool.size(); ++task) update(part(task), each);
+  return best_rate(pool, pool.size(), [&](int64_t task) {
+    int64_t moved = 0;
+    for (int64_t round = 0; round < rounds; ++round) moved += touch(part(task), each);
+    return moved;
   });
 }
 
@@ -95,9 +123,22 @@ Peak measure_peak(int threads) {
   ThreadPool pool(threads);
   const std::lock_guard lock(mutex);
   if (!peaks.contains(pool.size())) {
-    peaks[pool.size()] = {measure_arithmetic(pool), measure_bandwidth(pool)};
+    peaks[pool.size()] = {measure_arithmetic(pool), measure_traffic(pool, kMostBytes, update)};
   }
   return peaks[pool.size()];
+}
+
+Bandwidth measure_bandwidth(int threads, int64_t bytes) {
+  static Mutex mutex;
+  static auto& rates = *new std::map<std::pair<int, int64_t>, Bandwidth>;
+  const int64_t rounded = std::bit_floor<uint64_t>(std::clamp(bytes, kLeastBytes, kMostBytes));
+  const std::lock_guard lock(mutex);
+  const auto [rate, is_new] = rates.try_emplace({threads, rounded});
+  if (is_new) {
+    ThreadPool pool(threads);
+    rate->second = {measure_traffic(pool, rounded, read), measure_traffic(pool, rounded, update)};
+  }
+  return rate->second;
 }
 
 }  // namespace weft

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <cstdint>
 #include <string>
 
 namespace weft {
@@ -16,5 +17,14 @@ struct Peak {
 
 // Takes a fifth of a second, once for each number of threads.
 Peak measure_peak(int threads);
+
+// In gigabytes a second.
+struct Bandwidth {
+  double reading;
+  double updating;  // What is read and what is written both count.
+};
+
+// Of an array of about `bytes`, which a cache may hold.
+Bandwidth measure_bandwidth(int threads, int64_t bytes);
 
 }  // namespace weft

@@ -10,6 +10,7 @@
 #include <mutex>
 #include <set>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_format.h"
 
 #include "weft/runtime/base/flags.h"
@@ -44,6 +45,12 @@ Recording& start_recording(Recording& recording) {
   open_recordings().all.insert(&recording);
   ++open_profiles;
   return recording;
+}
+
+void stop_recording(Recording& recording) {
+  const std::lock_guard lock(open_recordings().mutex);
+  open_recordings().all.erase(&recording);
+  --open_profiles;
 }
 
 // So that formatting it holds up no other thread.
@@ -139,7 +146,8 @@ std::shared_ptr<const Subject> make_subject(std::vector<KernelInfo> steps, std::
 
 void record_call(const std::shared_ptr<const Subject>& subject, std::span<const StepTimes> times) {
   for_each_recording([&](Recording& recording) {
-    std::vector<Recording::Total>& totals = recording.steps[subject];
+    auto& [calls, totals] = recording.programs[subject];
+    ++calls;
     totals.resize(times.size());
     for (size_t i = 0; i < times.size(); ++i) {
       totals[i].count += times[i].count;
@@ -150,6 +158,27 @@ void record_call(const std::shared_ptr<const Subject>& subject, std::span<const 
       }
     }
   });
+}
+
+std::vector<StepMean> profile_steps(const std::vector<KernelInfo>& steps,
+                                    absl::FunctionRef<void()> work) {
+  Recording recording;
+  {
+    start_recording(recording);
+    const absl::Cleanup stop = [&] { stop_recording(recording); };
+    work();
+  }
+  std::erase_if(recording.programs, [&](const auto& each) { return each.first->steps != steps; });
+  double calls = 0;
+  for (const auto& [subject, recorded] : recording.programs) calls += recorded.count;
+  std::vector<StepMean> means(steps.size());
+  for (const auto& [subject, recorded] : recording.programs) {
+    for (size_t i = 0; i < recorded.steps.size(); ++i) {
+      means[i].launches += recorded.steps[i].count / calls;
+      means[i].nanoseconds += recorded.steps[i].nanoseconds / calls;
+    }
+  }
+  return means;
 }
 
 }  // namespace profiler
@@ -165,11 +194,7 @@ Profile::Profile() : recording_(std::make_unique<profiler::Recording>()) {
   profiler::start_recording(*recording_);
 }
 
-Profile::~Profile() {
-  const std::lock_guard lock(profiler::open_recordings().mutex);
-  profiler::open_recordings().all.erase(recording_.get());
-  --profiler::open_profiles;
-}
+Profile::~Profile() { profiler::stop_recording(*recording_); }
 
 ProfileTimes Profile::times() const {
   const std::lock_guard lock(profiler::open_recordings().mutex);

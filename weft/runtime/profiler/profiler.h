@@ -9,6 +9,8 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
+
 #include "weft/runtime/options.h"
 #include "weft/runtime/profiler/kernel_info.h"
 
@@ -74,6 +76,15 @@ std::shared_ptr<const Subject> make_subject(std::vector<KernelInfo> steps, std::
 
 // `times` has an entry for each step, by its number.
 void record_call(const std::shared_ptr<const Subject>& subject, std::span<const StepTimes> times);
+
+// What one step takes in a call, on one device.
+struct StepMean {
+  double launches = 0, nanoseconds = 0;
+};
+
+// Profiles the calls that `work` makes of the program with these steps.
+std::vector<StepMean> profile_steps(const std::vector<KernelInfo>& steps,
+                                    absl::FunctionRef<void()> work);
 
 }  // namespace profiler
 }  // namespace weft

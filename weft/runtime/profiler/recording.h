@@ -21,6 +21,10 @@ struct Recording {
   struct Total {
     int64_t count = 0, nanoseconds = 0;
   };
+  struct Calls {
+    int64_t count = 0;
+    std::vector<Total> steps;
+  };
   struct Event {
     StepTimes::Launch when;
     Activity activity;
@@ -31,7 +35,7 @@ struct Recording {
   static constexpr size_t kMaxEvents = 200'000;
 
   int64_t start = now();
-  std::map<std::shared_ptr<const Subject>, std::vector<Total>> steps;
+  std::map<std::shared_ptr<const Subject>, Calls> programs;
   std::array<int64_t, static_cast<int>(Activity::running) + 1> activity_nanoseconds = {};
   std::map<std::string, int64_t> notes;
   std::vector<Event> events;

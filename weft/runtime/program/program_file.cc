@@ -38,7 +38,8 @@ WEFT_STORED(Signature::Result, type, argument)
 WEFT_STORED(Signature, arguments, results)
 WEFT_STORED(ProgramStats, kernels, matmuls, copies, temp_bytes, collectives, collective_bytes)
 WEFT_STORED(Buffer, space, position, bytes)
-WEFT_STORED(KernelInfo, name, result, scope, backward, flops, bytes, matmul)
+WEFT_STORED(KernelInfo::Line, source, weight)
+WEFT_STORED(KernelInfo, name, result, scope, backward, flops, bytes, matmul, lines)
 WEFT_STORED(Matmul::Operand, offset, batch_stride, stride, transposed)
 WEFT_STORED(Matmul, batch, m, n, k, lhs, rhs, operand_dtype, result_dtype, precision, has_residual,
             has_bias)
@@ -53,6 +54,7 @@ WEFT_STORED(Step::Call, name, attributes, types, has_effect)
 WEFT_STORED(Step::Communicate, collective, types)
 WEFT_STORED(Step::Await, in_flight)
 WEFT_STORED(Step, action, first_slot, read_slots, written_slots, bodies, info)
+WEFT_STORED(StepVersion2::Info, name, result, scope, backward, flops, bytes, matmul)
 WEFT_STORED(StepVersion2, kind, first_slot, read_slots, written_slots, text, tasks, types, bodies,
             info, collective, in_flight, block_threads, shared_bytes, trips, matmul)
 WEFT_STORED(Program, signature, stats, buffers, slots, constants, arena_bytes, scratch_bytes,
@@ -164,8 +166,10 @@ struct Reader {
     visit_fields(old, *this);
     std::optional<Step::Action> action = old.action();
     if (!action) return status.Update(damaged());
-    step = {*std::move(action), old.first_slot,        old.read_slots,
-            old.written_slots,  std::move(old.bodies), std::move(old.info)};
+    const auto& [name, result, scope, backward, flops, bytes, matmul] = old.info;
+    step = {*std::move(action),    old.first_slot,
+            old.read_slots,        old.written_slots,
+            std::move(old.bodies), KernelInfo{name, result, scope, backward, flops, bytes, matmul}};
   }
   void operator()(std::optional<Program>& program) {
     Reader inner{take(number())};

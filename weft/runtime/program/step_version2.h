@@ -20,6 +20,13 @@ struct StepVersion2 {
     custom
   };
 
+  struct Info {
+    std::string name, result, scope;
+    bool backward;
+    int64_t flops, bytes;
+    std::string matmul;
+  };
+
   // Nothing if it is of no known kind.
   std::optional<Step::Action> action() const;
 
@@ -29,7 +36,7 @@ struct StepVersion2 {
   int64_t tasks;
   std::vector<ArrayType> types;
   std::vector<std::vector<Step>> bodies;
-  KernelInfo info;
+  Info info;
   Collective collective;
   int in_flight;
   int64_t block_threads, shared_bytes, trips;

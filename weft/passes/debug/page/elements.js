@@ -3,7 +3,7 @@
 "use strict";
 
 const data = JSON.parse(document.getElementById("data").textContent);
-const { passes, files, nodes = [], steps = [], buffers = [] } = data;
+const { passes, files, nodes = [], steps = [], buffers = [], findings = [] } = data;
 
 // A child that is a string becomes a text node, whatever it holds.
 function fill(element, attributes, children) {

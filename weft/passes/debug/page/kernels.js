@@ -1,6 +1,7 @@
 // The list of launches, and all that is known of one.
 
 // A profile is written when the process ends, long after this page. It is ours if its steps are.
+let profiledCalls = 0;
 for (const program of window.weftProfile ?? []) {
   const isOurs = program.settings.startsWith(data.settings) &&
     program.steps.length === steps.length &&
@@ -8,6 +9,7 @@ for (const program of window.weftProfile ?? []) {
       [name, ""].includes(steps[i].name) && steps[i].result === result && steps[i].scope === scope);
   if (!isOurs) continue;
   data.device = program.device;
+  profiledCalls += program.calls;
   program.steps.forEach(({ calls, ns }, i) => {
     steps[i].calls = (steps[i].calls ?? 0) + calls;
     steps[i].ns = (steps[i].ns ?? 0) + ns;
@@ -60,7 +62,7 @@ function profileOf(node) {
   return [
     data.device && note(`On ${data.device}.`),
     step.nodes.length > 1 && note(`Of ${step.name}, one launch of ${step.nodes.length} kernels.`),
-    table([">calls", ">µs a call", ">share", ">GFLOP/s", ">GB/s"], [[
+    table([">launches", ">µs each", ">share", ">GFLOP/s", ">GB/s"], [[
       step.calls, formatNumber(step.ns / step.calls / 1e3), shareOf(step.ns),
       rate(step.flops), rate(step.bytes),
     ]]),

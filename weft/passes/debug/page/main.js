@@ -9,7 +9,8 @@ function filesView(index = 0) {
   ];
 }
 
-const views = new Map([["passes", passesView]]);
+const views = new Map(findings.length > 0 ? [["findings", findingsView]] : []);
+views.set("passes", passesView);
 if (nodes.length > 0) {
   views.set("graph", graphView).set("kernels", kernelsView).set("buffers", buffersView);
 }
@@ -19,7 +20,7 @@ const frame = { header: html("header", {}), main: html("main", {}) };
 
 function render({ reveal = true }) {
   const [wanted, number, form] = location.hash.slice(1).split("/");
-  const name = views.has(wanted) ? wanted : "passes";
+  const name = views.has(wanted) ? wanted : [...views.keys()][0];
   const index = /^\d+$/.test(number) ? Number(number) : undefined;
   const showsNode = (view) => ["graph", "kernels", "buffers"].includes(view);
   const tab = (view) => html("a", {
