@@ -106,7 +106,7 @@ def test_convolutions_store_no_patches(check, seed):
     ][seed % 4]
     channels, features, side = d.one(16, 5, 24), d.size(9, 80), d.size(16, 24)
     order = d.one("NHWC", "NCHW")
-    x = d.array(dtype, *(dict(N=2, H=side, W=side + 3, C=channels)[c] for c in order))
+    x = d.array(dtype, *({"N": 2, "H": side, "W": side + 3, "C": channels}[c] for c in order))
     w = d.array(dtype, 3, 3, channels, features)
     stride = d.one(1, 1, 2) if channels > 5 else 1
 

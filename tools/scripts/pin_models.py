@@ -176,7 +176,8 @@ def pin_vit(folder: Path) -> None:
 
 
 def pin_layers(file: Path) -> None:
-    x, y, gain, bias = 3 * torch.randn(2, 3, 4, 6), torch.randn(2, 3, 4, 6), *torch.randn(2, 6)
+    x, y = 3 * torch.randn(2, 3, 4, 6), torch.randn(2, 3, 4, 6)
+    gain, bias = torch.randn(2, 6)
     kernel, mean, variance = torch.randn(2, 3, 3, 4), torch.zeros(6), torch.ones(6)
     tensors = {"x": x, "y": y, "gain": gain, "bias": bias, "kernel": kernel}
     activations = "relu relu6 leaky_relu elu selu silu softplus logsigmoid mish hardsigmoid"

@@ -193,9 +193,8 @@ Causes::Found Causes::not_donated(const Part& part) const {
 }
 
 Causes::Found Causes::copy_in_loop(const Part& part) const {
-  if (part.loops.empty() || !only_moves(part.op)) return {};
-  const Value copied = part.op->getResult(0);
-  if (byte_size(copied) < kLeastCopyBytes) return {};
+  const Value copied = moved_result_of(part.op);
+  if (part.loops.empty() || !copied || byte_size(copied) < kLeastCopyBytes) return {};
   const std::string cost =
       StrCat(type_of(copied), " is copied ", count_of(part.runs), " times in a loop, because ");
   // A copy into a carry has the loop's line, and what it copies has a better one.
@@ -204,7 +203,7 @@ Causes::Found Causes::copy_in_loop(const Part& part) const {
     Operation* maker = strip_reshapes(part.op->getOperand(0)).getDefiningOp();
     if (maker != nullptr && is_launch(maker)) blamed = maker;
   }
-  if (isa<ir::FusionOp>(blamed) && only_moves(blamed)) {
+  if (isa<ir::FusionOp>(blamed) && moved_result_of(blamed)) {
     if (!is_carried(copied)) return {};
     return Claim{
         Cause::copy_in_loop, origin_of_launch(blamed), 1,

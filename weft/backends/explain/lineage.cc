@@ -2,6 +2,8 @@
 
 #include "llvm/ADT/SetVector.h"
 
+#include "weft/backends/explain/breakdown.h"
+#include "weft/backends/steps/kernel_info.h"
 #include "weft/ir/location.h"
 #include "weft/passes/analysis/views.h"
 #include "weft/passes/fusion/stages.h"
@@ -92,7 +94,7 @@ Operation* backward_reader_of(Value value) {
   for (Operation* user : value.getUsers()) {
     Operation* reader = value.getParentBlock()->findAncestorOpInBlock(*user);
     if (Operation* loop = loop_of(reader); loop != nullptr && is_backward(loop)) return loop;
-    if (!isa<ReshapeOp>(reader) && !only_moves(reader)) continue;
+    if (!isa<ReshapeOp>(reader) && !moved_result_of(reader)) continue;
     for (const Value moved : reader->getResults()) {
       if (Operation* loop = backward_reader_of(moved)) return loop;
     }
@@ -151,16 +153,20 @@ llvm::DenseMap<Operation*, Residuals> find_residuals(mlir::func::FuncOp main) {
   return found;
 }
 
-bool only_moves(Operation* launch) {
+Value moved_result_of(Operation* launch) {
+  if (isa<ir::CopyOp>(launch)) return launch->getResult(0);
   auto fusion = dyn_cast<ir::FusionOp>(launch);
-  if (!fusion) return isa<ir::CopyOp>(launch);
-  int64_t largest = 0;
-  for (const Value result : fusion->getResults())
-    largest = std::max(largest, element_count(result));
-  return llvm::all_of(fusion.getBody().front().without_terminator(), [&](Operation& op) {
-    return is_view(&op) || isa<ConstantOp, ConcatenateOp, PadOp, SelectOp>(op) ||
-           (is_elementwise(&op) && element_count(op.getResult(0)) < largest);
-  });
+  if (!fusion) return nullptr;
+  const auto moves = [](Operation* op) {
+    return is_view(op) || isa<ConcatenateOp, PadOp, SelectOp>(op);
+  };
+  if (2 * work_of(launch, moves) <= work_of(launch)) return nullptr;
+  const Value made = main_op_of(launch)->getResult(0);
+  for (const auto [inner, result] :
+       llvm::zip(ir::returned_by(fusion.getBody()), launch->getResults())) {
+    if (strip_reshapes(inner) == strip_reshapes(made)) return result;
+  }
+  return nullptr;
 }
 
 }  // namespace weft::explain

@@ -28,7 +28,7 @@ struct Residuals {
 // For both of those while ops.
 llvm::DenseMap<mlir::Operation*, Residuals> find_residuals(mlir::func::FuncOp main);
 
-// Whether all that the launch does is to put elements in other places.
-bool only_moves(mlir::Operation* launch);
+// If most of what a launch does is to put elements in other places: the result that gets them.
+mlir::Value moved_result_of(mlir::Operation* launch);
 
 }  // namespace weft::explain
