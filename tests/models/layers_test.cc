@@ -99,6 +99,7 @@ TEST(Attention, WithACacheSeesWhatWasWrittenAndNothingElse) {
   int at = 0;
   for (const int count : {1, 126, 1, 1, 1, 126, 1, 1}) {
     Tensor error;
+    // NOLINTNEXTLINE(bugprone-use-after-move): std::tie assigns to what was moved.
     std::tie(cache, error) = extend(std::move(cache), full({}, at), arange(at, at + count));
     EXPECT_LT(error.item<float>(), 1e-5) << at;
     at += count;

@@ -167,9 +167,10 @@ Causes::Found Causes::call(const Part& part) const {
 }
 
 Causes::Found Causes::tiny_program(const Part&) const {
-  const bool is_guessed =
-      llvm::any_of(breakdown_.loops, [](const Loop& loop) { return !loop.is_counted; });
-  if (breakdown_.work >= kTinyStepWork || is_guessed) return {};
+  const auto may_be_long = [](const Loop& loop) {
+    return !loop.is_counted || loop.steps >= kLeastTinySteps;
+  };
+  if (breakdown_.work >= kTinyStepWork || llvm::any_of(breakdown_.loops, may_be_long)) return {};
   return Claim{Cause::tiny_program, input_.busiest_line, 1,
                StrCat("The whole program has about ", count_of(breakdown_.work),
                       " operations, so a call is mostly the cost of calling."),
