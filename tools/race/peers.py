@@ -6,7 +6,6 @@ peers.py iree FOLDER SECONDS    time IREE on an exported program
 peers.py list workloads|pitfalls
 """
 
-import contextlib
 import importlib
 import json
 import statistics
@@ -114,7 +113,7 @@ def time_iree(folder: Path, seconds: float) -> dict[str, float]:
     module, note = folder / "program.vmfb", folder / "iree.json"
     if not note.exists():  # Later rounds take what the first compiled.
         flags = [
-            "-O3",
+            "--iree-opt-level=O3",
             "--iree-hal-target-device=local",
             "--iree-hal-local-target-device-backends=llvm-cpu",
         ]
@@ -123,7 +122,7 @@ def time_iree(folder: Path, seconds: float) -> dict[str, float]:
             importlib.import_module("iree.compiler.tools.binaries").find_tool("iree-compile")
         )
         start, report = time.perf_counter(), {}
-        with contextlib.suppress(subprocess.SubprocessError):
+        try:
             subprocess.run(
                 [compiler, folder / "program.mlir", *flags],
                 capture_output=True,
@@ -131,6 +130,10 @@ def time_iree(folder: Path, seconds: float) -> dict[str, float]:
                 check=True,
             )
             report = {"compile_ms": 1e3 * (time.perf_counter() - start)}
+        except subprocess.TimeoutExpired:
+            print("IREE did not compile it within a minute", file=sys.stderr)
+        except subprocess.CalledProcessError as error:
+            print("IREE:", error.stderr.decode().partition("\n")[0][:200], file=sys.stderr)
         note.write_text(json.dumps(report))
     if not (compiled := json.loads(note.read_text())):
         return {}
