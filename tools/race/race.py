@@ -104,7 +104,7 @@ def check(once: Command, bench: Command, folder: Path, facts: Report) -> None:
 
 
 def floor_of(bench: Command) -> float:
-    """Milliseconds, from the profile's table of phases."""
+    """Milliseconds, from the profile's table of phases. What beat the peak was in a cache."""
     calls = 3
     words = [*map(str, bench), "--profile", f"--calls={calls}"]
     report = subprocess.run(words, capture_output=True, text=True, check=False).stderr
@@ -113,7 +113,7 @@ def floor_of(bench: Command) -> float:
         report.partition("  scope\n")[0],
         re.MULTILINE,
     )
-    return sum(float(ms) * int(percent) / 100 for ms, percent in rows) / calls
+    return sum(float(ms) * min(int(percent), 100) / 100 for ms, percent in rows) / calls
 
 
 def race(name: str, folder: Path, options: argparse.Namespace) -> list[dict[str, Report]]:
