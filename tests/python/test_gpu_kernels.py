@@ -72,6 +72,12 @@ def test_jax_own_attention(check):
     assert "attention_keys" in check(function, q, k, v, tolerance=2e-2)
 
 
+def test_the_f32_gradient_of_a_few_long_heads_goes_to_the_library(check):
+    q, k, v = Draw(0).array("f", 3, 1, 371, 4, 32)
+    steps = check(with_gradients(partial(attend, mask=True)), q, k, v, tolerance=1e-4)
+    assert not re.search(r"dot_general .* 4 tasks", steps), steps
+
+
 def test_weights_that_the_program_does_not_round_keep_their_digits(check):
     q, k, v = Draw(0).array(BF16, 3, 2, 50, 1, 32)
     v[0, 7, 0, 3] = np.inf

@@ -58,7 +58,13 @@ bool goes_to_library(DotGeneralOp op, const Options& options, const Target& targ
     return is_worth_a_launch && std::min(layout.n, layout.k) >= kMinSide &&
            has_library_narrows(op) && is_enabled(options, "fold-views") && !is_in_lanes(op);
   }
-  return layout.is_large ||
+  // A sum over a kernel's tiles has one block for each member of the batch.
+  constexpr int64_t kLongBlock = 1 << 22, kFewBlocks = 66;
+  const bool leaves_the_grid_idle =
+      layout.accumulates() && layout.batch < kFewBlocks &&
+      layout.m * layout.n >= kLongBlock / std::max<int64_t>(layout.k, 1) &&
+      isa<mlir::func::FuncOp, stablehlo::WhileOp>(op->getParentOp());
+  return layout.is_large || leaves_the_grid_idle ||
          (is_worth_a_launch && (layout.batch < kMinFusedBatch || ir::dtype_of(op) == f64 ||
                                 (has_long_sides && !is_beside_softmax(op))));
 }
