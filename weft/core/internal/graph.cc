@@ -1,5 +1,7 @@
 #include "weft/core/internal/graph.h"
 
+#include <numbers>
+
 #include "weft/backends/driver/compiler.h"
 #include "weft/core/internal/checks.h"
 #include "weft/core/internal/trace.h"
@@ -36,6 +38,20 @@ mlir::Value windows_as_gather(ir::WindowsOp op) {
   const auto numbers = stablehlo::GatherDimensionNumbersAttr::get(b.getContext(), {}, first, {}, {},
                                                                   first, shape.size());
   return b.gather(b.reshape(op.getOperand(), ir::product(source)), position, numbers, 1);
+}
+
+// Only the newest StableHLO has these ops, and JAX 0.10 could not read them.
+void remove_base_two_ops(mlir::ModuleOp module) {
+  module.walk([](mlir::Operation* op) {
+    if (!llvm::isa<stablehlo::Exp2Op, stablehlo::Log2Op>(op)) return;
+    ir::Builder b(op);
+    const mlir::Value x = op->getOperand(0);
+    op->getResult(0).replaceAllUsesWith(
+        llvm::isa<stablehlo::Exp2Op>(op)
+            ? b.binary<stablehlo::PowOp>(b.full_like(x, 2), x)
+            : b.div(b.unary<stablehlo::LogOp>(x), b.full_like(x, std::numbers::ln2)));
+    op->erase();
+  });
 }
 
 // Rewrites what weft's passes leave of its own dialect.
@@ -109,6 +125,7 @@ std::string Graph::to_stablehlo() && {
   fail_if_error(ir::verify(trace_->module()));
   fail_if_error(PassRunner().run(trace_->module(), Phase::export_graph));
   remove_weft_ops(trace_->module());
+  remove_base_two_ops(trace_->module());
   return ir::to_text(trace_->module(), /*with_locations=*/true);
 }
 

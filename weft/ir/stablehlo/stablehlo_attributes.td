@@ -34,6 +34,11 @@ def Dims : OptionalArrayRefParameter<"int64_t"> {
   let parser = "::weft::ir::parse_dims($_parser)";
   let printer = "::weft::ir::print_dims($_printer, $_self)";
 }
+// Printed even if empty, where StableHLO's own parser asks for that.
+def RequiredDims : ArrayRefParameter<"int64_t"> {
+  let parser = Dims.parser;
+  let printer = Dims.printer;
+}
 def IndexVectorDim : DefaultValuedParameter<"int64_t", "0">;
 
 class StructAttr<string name, string keyword, dag fields> : AttrDef<Stablehlo_Dialect, name> {
@@ -63,7 +68,8 @@ def ScatterDimensionNumbers : StructAttr<"ScatterDimensionNumbers", "scatter", (
   IndexVectorDim:$index_vector_dim)>;
 
 def OutputOperandAlias : StructAttr<"OutputOperandAlias", "output_operand_alias", (ins
-  Dims:$output_tuple_indices, "unsigned":$operand_index, Dims:$operand_tuple_indices)> {
+  RequiredDims:$output_tuple_indices, "unsigned":$operand_index,
+  RequiredDims:$operand_tuple_indices)> {
   let extraClassDeclaration = [{
     uint64_t result() const { return getOutputTupleIndices().empty() ? 0 : getOutputTupleIndices()[0]; }
   }];
