@@ -12,6 +12,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 
+#include "weft/backends/driver/call_timer.h"
 #include "weft/runtime/base/flags.h"
 #include "weft/runtime/base/machine.h"
 #include "weft/runtime/base/status.h"
@@ -53,12 +54,7 @@ double sample(const Variant& variant, double least) {
 
 }  // namespace
 
-double Row::quantile(double share) const {
-  std::vector<double> sorted = samples;
-  std::ranges::sort(sorted);
-  const double place = share * (sorted.size() - 1);
-  return std::lerp(sorted[std::floor(place)], sorted[std::ceil(place)], place - std::floor(place));
-}
+double Row::quantile(double share) const { return weft::quantile(samples, share); }
 
 const Row& Table::operator[](const std::string& name) const {
   const auto found = std::ranges::find(rows, name, &Row::name);
