@@ -4,6 +4,7 @@
 // RUN: weft compile %s --output=loop.weft && weft explain loop.weft | FileCheck %s
 // RUN: weft explain %s --runtime=gpu-sim --json | FileCheck %s --check-prefix=GPU
 // RUN: not weft explain %s --output=%s 2>&1 | FileCheck %s --check-prefix=OVER
+// RUN: not weft explain %s --output=report.pdf 2>&1 | FileCheck %s --check-prefix=ENDING
 // RUN: weft bench %s --calls=2 --profile --dump_to=dump 2>&1 | FileCheck %s --check-prefix=PROFILE
 // RUN: weft bench %s --compare=disable --min_time=1ms | FileCheck %s --check-prefix=ABLATION
 
@@ -15,6 +16,10 @@
 // GPU: "cause": "tiny_steps"
 
 // OVER: --output
+
+// ENDING-NOT: a call
+// ENDING: report.pdf: end the name in .html, .json or .txt
+// ENDING-NOT: a call
 
 // PROFILE: ms a call {{.*}} line
 // PROFILE-NEXT: model.py:8, by its work within k{{[0-9]+}}_while

@@ -11,8 +11,8 @@
 #include "tools/commands/program.h"
 #include "tools/io/tensor_files.h"
 #include "tools/study/study.h"
+#include "weft/backends/driver/call_timer.h"
 #include "weft/core/internal/tensor_impl.h"
-#include "weft/runtime/base/device.h"
 #include "weft/runtime/base/memory.h"
 #include "weft/runtime/base/status.h"
 #include "weft/runtime/base/thread_pool.h"
@@ -73,7 +73,7 @@ class Caller {
   absl::Status place_arguments() {
     if (executable_.device() == nullptr) return absl::OkStatus();
     for (size_t i = 0; i < arguments_.size(); ++i) {
-      WEFT_ASSIGN_OR_RETURN(arguments_[i], copy_of(arguments_[i]));
+      WEFT_ASSIGN_OR_RETURN(arguments_[i], copy_for(executable_, arguments_[i]));
       if (i >= feed_back_) originals_[i - feed_back_] = arguments_[i];
     }
     return absl::OkStatus();
@@ -85,7 +85,7 @@ class Caller {
     results_.clear();
     for (size_t i = feed_back_; i < arguments_.size(); ++i) {
       if (!executable_.signature().arguments[i].overwritten) continue;
-      WEFT_ASSIGN_OR_RETURN(arguments_[i], copy_of(originals_[i - feed_back_]));
+      WEFT_ASSIGN_OR_RETURN(arguments_[i], copy_for(executable_, originals_[i - feed_back_]));
     }
     return absl::OkStatus();
   }
@@ -95,22 +95,13 @@ class Caller {
     return absl::OkStatus();
   }
 
-  // In milliseconds, by the device's own clock if there is one.
   absl::StatusOr<double> time_call() {
-    if (Device* device = executable_.device()) return device->time([&] { return call(); });
-    const Stopwatch stopwatch;
-    WEFT_RETURN_IF_ERROR(call());
-    return stopwatch.milliseconds();
+    return time_on(executable_, [&] { return call(); });
   }
 
   std::span<const Array> results() const { return results_; }
 
  private:
-  absl::StatusOr<Array> copy_of(const Array& array) const {
-    Device* device = executable_.device();
-    return device != nullptr ? device->copy(array) : Array::copy_of(array.type(), array.data());
-  }
-
   const Executable& executable_;
   std::vector<Array> arguments_, originals_, results_;
   size_t feed_back_;

@@ -27,6 +27,7 @@ class ExplainCommand : public Command {
   absl::Status run(std::span<const std::string> operands, const Options& given) override {
     WEFT_RETURN_IF_ERROR(
         validate_outputs({{"--output", output_}}, input_files(operands[0], inputs_), given));
+    if (!output_.empty()) Explanation::check_file_name(output_);
     WEFT_ASSIGN_OR_RETURN(const auto program,
                           ProgramFile::read(operands[0], given, {entry_, words, encoding_}));
     WEFT_ASSIGN_OR_RETURN(const std::vector<Array> arguments, program->arguments(inputs_, 0));

@@ -103,9 +103,12 @@ def compare_greedy(weft: Weft, weights: object, folder: str | Path) -> Iterator[
     text = model.generate(**prompt, max_new_tokens=64, do_sample=False)
     want = text[0, prompt.input_ids.shape[1] :].tolist()
     yield f"{weights}: whether its {len(want)} greedy tokens differ", got != want, 0
-    # GPT-2's logits reach -250, where PyTorch's own f32 would use up much of the tolerance.
-    logits = model.double()(text).logits[0, -len(want) - 1 : -1]
-    yield f"{weights}: logits", largest_difference(load_file(file)["logits"], logits), TOLERANCE
+    # GPT-2's logits reach -250, where PyTorch's own f32 misses the tolerance.
+    rows = slice(-len(want) - 1, -1)
+    rounded = model(text).logits[0, rows]
+    exact = model.double()(text).logits[0, rows]
+    what = f"{weights}: logits (PyTorch's f32: {largest_difference(rounded, exact):.2g})"
+    yield what, largest_difference(load_file(file)["logits"], exact), TOLERANCE
 
 
 def compare_generation(weft: Weft) -> Iterator[Finding]:

@@ -68,6 +68,10 @@ Ratio::Ratio(const Row& row, const Row& base) : Row{row.name} {
   }
 }
 
+bool Ratio::is_slower() const { return effect_of(samples) == Effect::slower; }
+
+bool Ratio::is_faster() const { return effect_of(samples) == Effect::faster; }
+
 std::string Ratio::verdict() const {
   if (is_slower() || is_faster()) return "takes " + format_number(median()) + " times as long";
   return "makes no clear difference (" + format_number(median()) + " times)";

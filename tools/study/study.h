@@ -40,9 +40,9 @@ struct Table {
 struct Ratio : Row {
   Ratio(const Row& row, const Row& base);
 
-  // An effect is 5% or more, and has the same sign from the lower quartile to the upper.
-  bool is_slower() const { return median() >= 1.05 && quantile(0.25) > 1; }
-  bool is_faster() const { return median() <= 1 / 1.05 && quantile(0.75) < 1; }
+  // By more than the noise.
+  bool is_slower() const;
+  bool is_faster() const;
   // "takes 1.31 times as long", or "makes no clear difference (1.02 times)".
   std::string verdict() const;
 };

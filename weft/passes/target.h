@@ -30,6 +30,7 @@ struct Target {
   // If it runs many slow threads rather than a few with vectors: how many fill it.
   struct Grid {
     int64_t blocks, threads;
+    int64_t multiprocessors;  // A block runs on one.
   };
   std::optional<Grid> grid;
 

@@ -70,6 +70,8 @@ struct Explanation {
   std::string to_json() const;
   // Writes a page, JSON or text, as the name ends in .html, .json or .txt.
   void save(const std::string& path) const;
+  // Throws what `save` would for any other ending.
+  static void check_file_name(const std::string& path);
 
   std::string name;
   std::string machine;  // With the settings.

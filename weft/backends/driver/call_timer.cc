@@ -15,6 +15,19 @@ double milliseconds_since(int64_t start) { return (profiler::now() - start) / 1e
 
 }  // namespace
 
+absl::StatusOr<Array> copy_for(const Executable& executable, const Array& array) {
+  if (Device* device = executable.device()) return device->copy(array);
+  WEFT_RETURN_IF_ERROR(array.fetch());
+  return Array::copy_of(array.type(), array.data());
+}
+
+absl::StatusOr<double> time_on(const Executable& executable, const std::function<absl::Status()>& call) {
+  if (Device* device = executable.device()) return device->time(call);
+  const int64_t start = profiler::now();
+  WEFT_RETURN_IF_ERROR(call());
+  return milliseconds_since(start);
+}
+
 absl::StatusOr<CallTimer> CallTimer::warm_up(std::shared_ptr<const Executable> executable,
                                              std::span<const Array> arguments) {
   WEFT_RETURN_IF_ERROR(executable->signature().validate(arguments));
@@ -27,21 +40,13 @@ absl::StatusOr<CallTimer> CallTimer::warm_up(std::shared_ptr<const Executable> e
 
 absl::StatusOr<double> CallTimer::time_call() const {
   WEFT_RETURN_IF_ERROR(InterruptScope::status());
-  Device* device = executable_->device();
   std::vector<Array> arguments(arguments_.begin(), arguments_.end());
   for (size_t i = 0; i < arguments.size(); ++i) {
     if (!executable_->signature().arguments[i].overwritten) continue;
-    const Array& given = arguments_[i];
-    WEFT_RETURN_IF_ERROR(given.fetch());
-    WEFT_ASSIGN_OR_RETURN(
-        arguments[i], device ? device->copy(given) : Array::copy_of(given.type(), given.data()));
+    WEFT_ASSIGN_OR_RETURN(arguments[i], copy_for(*executable_, arguments_[i]));
   }
   absl::StatusOr<std::vector<Array>> results;
-  const auto call = [&] { return (results = executable_->call(arguments)).status(); };
-  if (device != nullptr) return device->time(call);
-  const int64_t start = profiler::now();
-  WEFT_RETURN_IF_ERROR(call());
-  return milliseconds_since(start);
+  return time_on(*executable_, [&] { return (results = executable_->call(arguments)).status(); });
 }
 
 absl::StatusOr<double> CallTimer::sample() const {
@@ -75,6 +80,14 @@ double quantile(std::vector<double> samples, double share) {
   const double place = share * (samples.size() - 1);
   return std::lerp(samples[std::floor(place)], samples[std::ceil(place)],
                    place - std::floor(place));
+}
+
+Effect effect_of(const std::vector<double>& ratios) {
+  constexpr double kLeastEffect = 1.05;
+  const double median = quantile(ratios, 0.5);
+  if (median >= kLeastEffect && quantile(ratios, 0.25) > 1) return Effect::slower;
+  if (median <= 1 / kLeastEffect && quantile(ratios, 0.75) < 1) return Effect::faster;
+  return Effect::within_noise;
 }
 
 }  // namespace weft

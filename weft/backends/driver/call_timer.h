@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
@@ -7,6 +8,12 @@
 #include "weft/runtime/program/executable.h"
 
 namespace weft {
+
+// A copy of `array` in the memory of what runs the executable.
+absl::StatusOr<Array> copy_for(const Executable& executable, const Array& array);
+
+// The milliseconds that `call` takes, by the clock of the executable's device if it has one.
+absl::StatusOr<double> time_on(const Executable& executable, const std::function<absl::Status()>& call);
 
 // Times calls of an executable, and leaves its arguments as they are.
 class CallTimer {
@@ -30,5 +37,10 @@ class CallTimer {
 absl::StatusOr<std::vector<std::vector<double>>> sample_in_turn(std::span<const CallTimer> timers);
 
 double quantile(std::vector<double> samples, double share);
+
+// Of one time over another, round by round. An effect is 5% or more, and has the same sign from the
+// lower quartile to the upper.
+enum class Effect { faster, within_noise, slower };
+Effect effect_of(const std::vector<double>& ratios);
 
 }  // namespace weft

@@ -166,11 +166,8 @@ class Explainer {
     std::vector<double> ratios;
     for (const auto [before, after] : llvm::zip(samples[0], samples[1]))
       ratios.push_back(after / before);
-    // As in a study: an effect is 5% or more, and has one sign from quartile to quartile.
-    const bool is_slower = quantile(ratios, 0.5) >= 1.05 && quantile(ratios, 0.25) > 1;
-    const bool is_faster = quantile(ratios, 0.5) <= 1 / 1.05 && quantile(ratios, 0.75) < 1;
     return Finding::Test{trial.change, quantile(samples[0], 0.5), quantile(samples[1], 0.5),
-                         !is_slower && !is_faster};
+                         effect_of(ratios) == Effect::within_noise};
   }
 
   void add_retracing() {

@@ -10,6 +10,7 @@
 #include "weft/passes/analysis/dataflow.h"
 #include "weft/passes/analysis/loop_notes.h"
 #include "weft/passes/analysis/views.h"
+#include "weft/passes/memory/buffers.h"
 #include "weft/runtime/base/memory.h"
 #include "weft/runtime/base/optimizations.h"
 #include "weft/runtime/client/client.h"
@@ -35,12 +36,6 @@ std::string type_of(Value tensor) { return ir::array_type_of(tensor).to_string()
 
 std::string count_of(double number) { return absl::StrFormat("%.0f", number); }
 
-// Empty unless it is a copy that the plan of buffers needs.
-std::string reason_for(Operation* op) {
-  const auto reason = op->getAttrOfType<mlir::StringAttr>("weft.reason");
-  return reason ? reason.str() : "";
-}
-
 // JAX ends a name stack with its primitive. Empty if the location has none.
 llvm::StringRef primitive_at(mlir::Location location) {
   while (auto call = dyn_cast<mlir::CallSiteLoc>(location)) location = call.getCallee();
@@ -58,7 +53,7 @@ std::string subject_of(const Part& part) {
   // What these were rewritten to has shapes that the user never saw.
   if (primitive != name && llvm::is_contained({"dot_general", "conv_general_dilated"}, primitive))
     return "The " + primitive.str();
-  const std::string reason = reason_for(main);
+  const std::string reason = reason_for_copy(main);
   return StrCat("The ", name.str(),
                 main->getNumResults() > 0 ? " that makes " + type_of(main->getResult(0)) : "",
                 reason.empty() ? "" : " (" + reason + ")");
@@ -216,7 +211,7 @@ Causes::Found Causes::copy_in_loop(const Part& part) const {
       Cause::copy_in_loop,
       origin_of_launch(blamed),
       1,
-      StrCat(cost, reason_for(part.op), "."),
+      StrCat(cost, reason_for_copy(part.op), "."),
       "Read what you need of the old value before you update it, and keep each carry in its place.",
       is_enabled(options_, "in-place") ? std::nullopt : trial_of_default_flags(options_)};
 }

@@ -6,6 +6,7 @@
 #include "weft/backends/cpu/processor.h"
 #include "weft/backends/gpu/attention_plan.h"
 #include "weft/backends/gpu/device_code.h"
+#include "weft/backends/gpu/kernel_plan.h"
 #include "weft/backends/gpu/program_builder.h"
 #include "weft/backends/steps/generate.h"
 #include "weft/runtime/base/status.h"
@@ -25,7 +26,7 @@ class GpuBackend : public ProgramBackend {
     return {.accepts = suits_tensor_cores,
             .tile_bytes = 64 << 10,  // In a block's shared memory.
             .min_parallel_tiles = 64,
-            .grid = Target::Grid{.blocks = 1024, .threads = 1 << 18},
+            .grid = Target::Grid{.blocks = 1024, .threads = 1 << 18, .multiprocessors = kMultiprocessors},
             .has_expensive_launches = true,
             .has_vector_sort = false,
             .sums_narrow_floats_across_devices = true,

@@ -10,6 +10,7 @@
 #include "weft/passes/debug/page/page.h"
 #include "weft/passes/debug/source_files.h"
 #include "weft/passes/fusion/kernel_graph.h"
+#include "weft/passes/memory/buffers.h"
 
 namespace weft {
 namespace {
@@ -72,7 +73,7 @@ class LaunchGraph {
 
   Object describe(Operation* op, int parent) {
     const ir::Origin origin = ir::origin_of(op->getLoc());
-    const auto reason = op->getAttrOfType<mlir::StringAttr>("weft.reason");
+    const std::string reason = reason_for_copy(op);
     std::string ir;
     llvm::raw_string_ostream stream(ir);
     op->print(stream, names_);
@@ -89,7 +90,7 @@ class LaunchGraph {
                 {"parent", parent},
                 {"scope", text(origin.scope)},
                 {"backward", origin.is_backward},
-                {"note", text(reason ? reason.str() : notes_of(op))},
+                {"note", text(reason.empty() ? notes_of(op) : reason)},
                 {"ir", text(ir)},
                 {"sources", sources_of(op)},
                 {"reads", std::move(reads)},

@@ -400,6 +400,11 @@ BufferPlans plan_buffers(mlir::func::FuncOp function, const Options& options) {
   return plans;
 }
 
+std::string reason_for_copy(Operation* op) {
+  const auto reason = op->getAttrOfType<mlir::StringAttr>(kReasonAttribute);
+  return reason ? reason.str() : "";
+}
+
 std::string describe_loops_and_copies(mlir::ModuleOp module) {
   std::string text;
   module.walk<mlir::WalkOrder::PreOrder>([&](Operation* op) {
@@ -409,7 +414,7 @@ std::string describe_loops_and_copies(mlir::ModuleOp module) {
                       place = source.empty() ? "" : " at " + source;
     if (auto copy = dyn_cast<CopyOp>(op)) {
       absl::StrAppend(&text, "copy of ", ir::array_type_of(copy).to_string(), place, ": ",
-                      op->getAttrOfType<mlir::StringAttr>(kReasonAttribute).str(), "\n");
+                      reason_for_copy(op), "\n");
     } else {
       absl::StrAppend(&text, "loop", place, ": ",
                       notes_of(op).empty() ? "as written" : notes_of(op), "\n");

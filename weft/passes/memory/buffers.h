@@ -29,9 +29,11 @@ struct BufferPlan {
 
 using BufferPlans = std::map<mlir::Operation*, BufferPlan>;
 
-// For `function`, and for those that it runs in lanes. Each remaining copy says why, in its
-// weft.reason.
+// For `function`, and for those that it runs in lanes. 
 BufferPlans plan_buffers(mlir::func::FuncOp function, const Options& options);
+
+// Why the plan needs a copy. Empty for any other op.
+std::string reason_for_copy(mlir::Operation* op);
 
 // For each loop, what the passes did to it; for each copy, why it is there.
 std::string describe_loops_and_copies(mlir::ModuleOp module);

@@ -59,9 +59,9 @@ bool goes_to_library(DotGeneralOp op, const Options& options, const Target& targ
            has_library_narrows(op) && is_enabled(options, "fold-views") && !is_in_lanes(op);
   }
   // A sum over a kernel's tiles has one block for each member of the batch.
-  constexpr int64_t kLongBlock = 1 << 22, kFewBlocks = 66;
+  constexpr int64_t kLongBlock = 1 << 22;
   const bool leaves_the_grid_idle =
-      layout.accumulates() && layout.batch < kFewBlocks &&
+      target.grid && layout.accumulates() && layout.batch < target.grid->multiprocessors / 2 &&
       layout.m * layout.n >= kLongBlock / std::max<int64_t>(layout.k, 1) &&
       isa<mlir::func::FuncOp, stablehlo::WhileOp>(op->getParentOp());
   return layout.is_large || leaves_the_grid_idle ||

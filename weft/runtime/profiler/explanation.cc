@@ -89,6 +89,15 @@ nlohmann::ordered_json or_null(const std::optional<T>& value) {
   return value ? nlohmann::ordered_json(*value) : nlohmann::ordered_json();
 }
 
+auto writer_for(const std::string& path) {
+  const std::string extension =
+      absl::AsciiStrToLower(std::filesystem::path(path).extension().string());
+  if (extension == ".html") return &Explanation::to_page;
+  if (extension == ".json") return &Explanation::to_json;
+  if (extension == ".txt") return &Explanation::to_text;
+  throw Error("cannot save a report as " + path + ": end the name in .html, .json or .txt");
+}
+
 }  // namespace
 
 std::string_view name_of(Cause cause) {
@@ -198,20 +207,10 @@ std::string Explanation::to_json() const {
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
+void Explanation::check_file_name(const std::string& path) { writer_for(path); }
+
 void Explanation::save(const std::string& path) const {
-  const std::string extension =
-      absl::AsciiStrToLower(std::filesystem::path(path).extension().string());
-  std::string contents;
-  if (extension == ".html") {
-    contents = to_page();
-  } else if (extension == ".json") {
-    contents = to_json();
-  } else if (extension == ".txt") {
-    contents = to_text();
-  } else {
-    throw Error("cannot save a report as " + path + ": end the name in .html, .json or .txt");
-  }
-  throw_if_error(write_file(path, contents));
+  throw_if_error(write_file(path, (this->*writer_for(path))()));
 }
 
 std::ostream& operator<<(std::ostream& stream, const Explanation& explanation) {
