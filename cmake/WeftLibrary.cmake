@@ -41,6 +41,14 @@ function(weft_use_mlir target)
   target_precompile_headers(${target} REUSE_FROM weft_mlir_headers)
 endfunction()
 
+# weft_precompile(<target> <header>...): for a target that does not use MLIR's precompiled headers.
+function(weft_precompile target)
+  target_precompile_headers(${target} PRIVATE
+    <algorithm> <chrono> <filesystem> <functional> <map> <mutex> <span> <thread> <vector>
+    <absl/status/statusor.h> <absl/strings/str_cat.h> <absl/strings/str_format.h>
+    <absl/strings/str_join.h> ${ARGN})
+endfunction()
+
 # weft_test(<folder> <library>...): one GoogleTest program from the *_test.cc files in tests/<folder>
 # and the helpers beside them.
 function(weft_test folder)

@@ -1,5 +1,5 @@
 weft_test(core weft_core weft_backends)
-target_precompile_headers(core_test PRIVATE <gmock/gmock.h> <gtest/gtest.h> <functional> <random>)
+weft_precompile(core_test <gmock/gmock.h> <random>)
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   add_test(NAME mistakes

@@ -9,3 +9,4 @@ if(is_cuda_13)
     COMPILE_DEFINITIONS WEFT_CUDA_TOOLKIT="${WEFT_CUDA_TOOLKIT}"
     COMPILE_OPTIONS -isystem${WEFT_CUDA_TOOLKIT}/include)
 endif()
+weft_precompile(runtime_test <gmock/gmock.h>)

@@ -6,6 +6,7 @@ find_path(GRAPHICSMAGICK_INCLUDE_DIR magick/api.h PATH_SUFFIXES GraphicsMagick R
 weft_library(models
   PUBLIC weft_core weft_optim weft_tokenizer
   PRIVATE nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+weft_precompile(weft_models <nlohmann/json.hpp>)
 target_include_directories(weft_models SYSTEM PRIVATE ${GRAPHICSMAGICK_INCLUDE_DIR})
 
 # The tokenizer needs no tensors, and ships with the runtime.
@@ -14,3 +15,4 @@ add_library(weft_tokenizer STATIC ${sources})
 target_link_libraries(weft_tokenizer
   PUBLIC weft_runtime
   PRIVATE nlohmann_json::nlohmann_json ${PCRE2_LIBRARY} ${UTF8PROC_LIBRARY})
+weft_precompile(weft_tokenizer <nlohmann/json.hpp>)

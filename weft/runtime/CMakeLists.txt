@@ -1,12 +1,13 @@
 weft_library(runtime
   PUBLIC ${WEFT_ABSEIL} Threads::Threads
   PRIVATE nlohmann_json::nlohmann_json ZLIB::ZLIB ${WEFT_VQSORT} ${CMAKE_DL_LIBS})
+weft_precompile(weft_runtime)
 
 # Only its header: the library is loaded by the processes that mpirun starts.
 file(GLOB mpi_folders /usr/lib/*/openmpi/include)
 find_path(WEFT_OPEN_MPI_INCLUDE_DIR mpi.h HINTS ${mpi_folders} REQUIRED)
 set_source_files_properties(distributed/mpi.cc distributed/mpi_library.cc PROPERTIES
-  COMPILE_OPTIONS "-isystem;${WEFT_OPEN_MPI_INCLUDE_DIR}")
+  COMPILE_OPTIONS "-isystem;${WEFT_OPEN_MPI_INCLUDE_DIR}" SKIP_PRECOMPILE_HEADERS ON)
 
 weft_take_sources(weft_runtime "/fft/ducc.cc" unused)
 target_include_directories(weft_runtime SYSTEM PRIVATE ${WEFT_OPENBLAS_DIR}/include)
@@ -17,6 +18,7 @@ add_dependencies(weft_runtime ${WEFT_FFT_LIBRARIES})
 weft_take_sources(weft_runtime "/gpu/sim/" sources)
 add_library(weft_gpu_simulator STATIC ${sources})
 target_link_libraries(weft_gpu_simulator PUBLIC weft_runtime)
+weft_precompile(weft_gpu_simulator)
 target_link_options(weft_gpu_simulator INTERFACE LINKER:--undefined=weft_gpu_simulator)
 
 if(WEFT_SANITIZE)

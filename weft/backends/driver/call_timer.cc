@@ -21,7 +21,8 @@ absl::StatusOr<Array> copy_for(const Executable& executable, const Array& array)
   return Array::copy_of(array.type(), array.data());
 }
 
-absl::StatusOr<double> time_on(const Executable& executable, const std::function<absl::Status()>& call) {
+absl::StatusOr<double> time_on(const Executable& executable,
+                               const std::function<absl::Status()>& call) {
   if (Device* device = executable.device()) return device->time(call);
   const int64_t start = profiler::now();
   WEFT_RETURN_IF_ERROR(call());

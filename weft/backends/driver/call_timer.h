@@ -13,7 +13,8 @@ namespace weft {
 absl::StatusOr<Array> copy_for(const Executable& executable, const Array& array);
 
 // The milliseconds that `call` takes, by the clock of the executable's device if it has one.
-absl::StatusOr<double> time_on(const Executable& executable, const std::function<absl::Status()>& call);
+absl::StatusOr<double> time_on(const Executable& executable,
+                               const std::function<absl::Status()>& call);
 
 // Times calls of an executable, and leaves its arguments as they are.
 class CallTimer {

@@ -23,14 +23,16 @@ bool names_target(const Options& options) {
 class GpuBackend : public ProgramBackend {
  public:
   Target target() const final {
-    return {.accepts = suits_tensor_cores,
-            .tile_bytes = 64 << 10,  // In a block's shared memory.
-            .min_parallel_tiles = 64,
-            .grid = Target::Grid{.blocks = 1024, .threads = 1 << 18, .multiprocessors = kMultiprocessors},
-            .has_expensive_launches = true,
-            .has_vector_sort = false,
-            .sums_narrow_floats_across_devices = true,
-            .matmuls = {.use_library = true, .convert_operands = true, .pack_operands = false}};
+    return {
+        .accepts = suits_tensor_cores,
+        .tile_bytes = 64 << 10,  // In a block's shared memory.
+        .min_parallel_tiles = 64,
+        .grid =
+            Target::Grid{.blocks = 1024, .threads = 1 << 18, .multiprocessors = kMultiprocessors},
+        .has_expensive_launches = true,
+        .has_vector_sort = false,
+        .sums_narrow_floats_across_devices = true,
+        .matmuls = {.use_library = true, .convert_operands = true, .pack_operands = false}};
   }
 
  protected:

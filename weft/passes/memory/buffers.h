@@ -29,7 +29,7 @@ struct BufferPlan {
 
 using BufferPlans = std::map<mlir::Operation*, BufferPlan>;
 
-// For `function`, and for those that it runs in lanes. 
+// For `function`, and for those that it runs in lanes.
 BufferPlans plan_buffers(mlir::func::FuncOp function, const Options& options);
 
 // Why the plan needs a copy. Empty for any other op.
