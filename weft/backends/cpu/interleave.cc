@@ -1,5 +1,7 @@
 #include "weft/backends/cpu/interleave.h"
 
+#include <numeric>
+
 #include "weft/backends/emit/tiles.h"
 
 namespace weft {
@@ -21,6 +23,19 @@ bool would_gather(Operation* op) {
   return found;
 }
 
+// Shortens `row` until no address jumps within it, in any column that `op` joins to others.
+int64_t within_columns(Operation* op, int64_t row) {
+  const bool joins = isa<stablehlo::ConcatenateOp>(op);
+  if (!joins && !is_elementwise(op) && !isa<stablehlo::ReshapeOp>(op)) return row;
+  for_each_input(op, [&](Value input, Access access) {
+    if (!is_inlined_in_fusion(input)) return;
+    if (!joins) row = within_columns(input.getDefiningOp(), row);
+    if (access.makes_runs_of > 0 && joins)
+      row = std::gcd(row, contiguous_run(input, is_inlined_in_fusion));
+  });
+  return row;
+}
+
 }  // namespace
 
 std::optional<Interleaving> Interleaving::of(const Stage& stage) {
@@ -35,7 +50,9 @@ std::optional<Interleaving> Interleaving::of(const Stage& stage) {
                       : last == length && !shape.empty()  ? shape.back()
                                                           : 0;
   if (row < kMinRow) return std::nullopt;
-  return Interleaving{length, row};
+  int64_t even = row;
+  for (Operation* root : stage.roots) even = within_columns(root, even);
+  return Interleaving{length, even >= kMinRow / 2 ? even : row};
 }
 
 void Interleaving::emit(const StageContext& k, const Stage& stage, const IndexExpr& runs) const {

@@ -1,5 +1,7 @@
 #include "weft/backends/cpu/kernel_plan.h"
 
+#include <numeric>
+
 #include "weft/backends/cpu/attention.h"
 #include "weft/backends/cpu/large_matmul.h"
 #include "weft/backends/cpu/running_total.h"
@@ -50,6 +52,16 @@ bool are_tiles_long_enough(const KernelPlan& plan) {
   return longest >= kTileElements;
 }
 
+// A loop's vectors go only as far as its tile and its contiguous run have in common.
+bool cuts_runs_short(const KernelPlan& plan) {
+  constexpr int64_t kLongEnough = 256;
+  return llvm::any_of(plan.stages, [&](const Stage& stage) {
+    if (stage.kind != StageKind::loop && stage.kind != StageKind::update) return false;
+    const int64_t count = plan.positions(stage) / plan.tiles, run = plan.run(stage);
+    return std::gcd(count, run) < std::min({count, run, kLongEnough});
+  });
+}
+
 // Replaces tiles that are too short, by as many of a round length as fit and one for the rest.
 void choose_ragged_tiles(KernelPlan& plan, int64_t rows, const ScratchPlanner& scratch) {
   constexpr int64_t kMinGain = 4;
@@ -87,6 +99,7 @@ void choose_tiles(KernelPlan& plan) {
     plan.scratch = scratch.lay_out(plan.tiles);
     if (tiles < most && plan.scratch.bytes > kMaxScratchBytes) break;
     if (is_parallel && tasks_for(tiles) < std::min(kMinTasks, tasks_for(most))) continue;
+    if (cuts_runs_short(plan)) continue;
     best = tiles;
     if (are_tiles_long_enough(plan)) break;
   }

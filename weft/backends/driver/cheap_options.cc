@@ -15,7 +15,9 @@ using mlir::Operation;
 constexpr double kMaxInterpretedElements = 1 << 15;
 // Unoptimised code takes some 0.1 ns longer for each, and saves tens of milliseconds of compiling.
 constexpr double kMaxQuickWork = 1 << 28;
-// A larger program would run slowly for too long, while it is compiled again.
+// A larger program would run slowly for too long, while it is compiled again. It is the user's own
+// function, which is called many times, so the more ops it has, the less work it may do.
+constexpr double kMaxOpsTimesWork = 16 * kMaxQuickWork;
 constexpr int64_t kMaxOps = 1000;
 
 // Whether the reference runtime gives the bits that generated code does. With floats it may not:
@@ -78,7 +80,8 @@ std::optional<Options> cheap_options(mlir::ModuleOp module, const Options& optio
   if (options != plain || !main || has_shardings(module)) return std::nullopt;
   Size size(module);
   size.add(main);
-  if (size.ops > kMaxOps || size.work > kMaxQuickWork) return std::nullopt;
+  if (size.ops > kMaxOps || size.work > std::min(kMaxQuickWork, kMaxOpsTimesWork / size.ops))
+    return std::nullopt;
   // Only generated code updates in place.
   const bool donates = llvm::any_of(llvm::seq(main.getNumArguments()),
                                     [&](unsigned i) { return ir::is_donated(main, i); });

@@ -16,6 +16,8 @@ constexpr int64_t kSmallMatmulBytes = kCoreCacheBytes / 4;
 constexpr int64_t kMinNarrowBatch = 8, kNarrowSide = 128, kNarrowMatmulBytes = 4 * kCoreCacheBytes;
 // Below this many multiply-adds, packing operands costs more than it saves.
 constexpr int64_t kSmallMatmulWork = 1 << 22;
+// A right operand of so few elements has nothing to pack, and rows too short for an epilogue.
+constexpr int64_t kTinyOperand = 256;
 
 }  // namespace
 
@@ -70,7 +72,7 @@ bool MatmulLayout::outgrows_small_kernel(int64_t element_bytes) const {
   const bool is_narrow =
       batch >= kMinNarrowBatch && std::min(accumulates() ? m : k, n) <= kNarrowSide;
   return resident_bytes > (is_narrow ? kNarrowMatmulBytes : kSmallMatmulBytes) ||
-         (batch < kMinAccumulatedGroups && m * n * k > kSmallMatmulWork);
+         (batch < kMinAccumulatedGroups && m * n * k > kSmallMatmulWork && k * n > kTinyOperand);
 }
 
 bool MatmulLayout::accumulates() const { return lhs_transposed && batch >= kMinAccumulatedGroups; }

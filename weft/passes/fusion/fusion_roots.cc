@@ -88,6 +88,26 @@ bool moves_innermost(Operation* op) {
          transpose.getPermutation().back() != ir::rank_of(transpose) - 1;
 }
 
+// Whether it shuffles a few tensors into longer rows, as unpacking bits does. A loop of its own
+// does that in registers, where a reduction would gather.
+bool interleaves_rows(Operation* op) {
+  auto joined = dyn_cast<ConcatenateOp>(op);
+  if (!joined || joined.getDimension() != ir::rank_of(joined) - 1) return false;
+  return shape_of(op->getOperand(0)).back() == 1 &&
+         llvm::any_of(op->getUsers(), [&](Operation* user) {
+           return isa<ReshapeOp>(user) &&
+                  shape_of(user->getResult(0)).back() > shape_of(joined).back();
+         });
+}
+
+// Whether a loop's body gives this carry another value, which could take its memory.
+bool is_replaced_carry(Value x) {
+  auto carry = dyn_cast<mlir::BlockArgument>(x);
+  auto loop = dyn_cast<WhileOp>(x.getParentBlock()->getParentOp());
+  return carry && loop && x.getParentRegion() == &loop.getBody() &&
+         ir::returned_by(loop.getBody())[carry.getArgNumber()] != x;
+}
+
 class RootChooser {
  public:
   RootChooser(FusionRoots& result, const Options& options, const Target& target)
@@ -119,6 +139,7 @@ class RootChooser {
     int copies = 0;                // The expressions that would hold it, were it inlined.
     bool is_costly_to_inline = false;
     bool is_transposed_again = false;  // Its innermost dimension moves once more.
+    bool is_reduced = false;           // It would be part of a reduction's loop.
     int depth = 0;
   };
 
@@ -221,18 +242,25 @@ class RootChooser {
   }
 
   // A small read of a buffer that is updated in place must happen before the update, rather than
-  // wherever its reader ends up, or the whole buffer would have to be copied.
-  bool reads_part_of_overwritten(Operation* op) const {
-    return isa<SliceOp, DynamicSliceOp, GatherOp>(op) &&
-           overwritten_.contains(strip_reshapes(op->getOperand(0))) &&
-           2 * element_count(op->getResult(0)) <= element_count(op->getOperand(0));
+  // wherever its reader ends up, or the whole buffer would have to be copied. So must a row or a
+  // column of a large carry that is spread over the next one, as a pivot's is.
+  bool reads_part_of_overwritten(Operation* op, const Facts& facts) const {
+    constexpr int64_t kLargeCarry = 1 << 10;
+    if (!isa<SliceOp, DynamicSliceOp, GatherOp>(op)) return false;
+    const Value whole = strip_reshapes(op->getOperand(0));
+    const bool is_spread_over_carry =
+        facts.is_costly_to_inline && is_replaced_carry(whole) &&
+        element_count(whole) >= std::max(kLargeCarry, 8 * element_count(op->getResult(0)));
+    return is_spread_over_carry || (overwritten_.contains(whole) &&
+                                    2 * element_count(op->getResult(0)) <= element_count(whole));
   }
 
   bool is_root(Operation* op, const Facts& facts) const {
     if (is_always_root(op) || facts.needs_memory) return true;
     if (isa<ConstantOp, ReshapeOp>(op) || facts.is_strided_view || facts.copies == 0) return false;
-    if (!fusion_ || facts.depth > kMaxDepth || reads_part_of_overwritten(op)) return true;
+    if (!fusion_ || facts.depth > kMaxDepth || reads_part_of_overwritten(op, facts)) return true;
     if (facts.is_transposed_again && moves_innermost(op)) return true;
+    if (facts.is_reduced && !target_.grid && interleaves_rows(op)) return true;
     // A scalar is computed ahead of the loops that read it, however often they do.
     const bool is_scalar = element_count(op->getResult(0)) == 1;
     return !facts.is_cheap && (facts.copies > 1 || (facts.is_costly_to_inline && !is_scalar));
@@ -252,6 +280,7 @@ class RootChooser {
       source->is_costly_to_inline |= own.is_costly_to_inline || access.costly;
       source->is_transposed_again |=
           moves_innermost(op) || (own.is_transposed_again && isa<ReshapeOp>(op));
+      source->is_reduced |= own.is_reduced || isa<ReduceOp>(op);
       source->depth = std::max(source->depth, own.depth + 1);
     });
   }

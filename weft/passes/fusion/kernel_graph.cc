@@ -5,6 +5,7 @@
 #include "mlir/Transforms/RegionUtils.h"
 
 #include "weft/passes/analysis/attention.h"
+#include "weft/passes/analysis/dataflow.h"
 #include "weft/passes/fusion/library_matmul.h"
 #include "weft/passes/fusion/recompute.h"
 #include "weft/passes/fusion/stages.h"
@@ -228,7 +229,8 @@ class KernelGraph {
       return "the smallest part that the two could share would not fit in the cache";
     }
     if (tasks >= target_.min_parallel_tiles) return nullptr;
-    if (a.work + b.work >= kParallelWork) {
+    const bool has_threads = target_.grid || !is_in_lanes(a.ops[0]);
+    if (has_threads && a.work + b.work >= kParallelWork) {
       // The larger of the two must lose nothing, and the other must be slight or lose nothing too.
       const auto loses = [&](const Node& node) {
         return node.work >= kParallelWork / 8 && tasks < independent_tasks(node.tiles, node.groups);

@@ -14,6 +14,7 @@ using mlir::Operation;
 using mlir::Value;
 
 constexpr int64_t kNever = std::numeric_limits<int64_t>::max();
+constexpr int64_t kMinVectorRun = 8;
 
 int64_t expression_cost(Operation* op, IsInlined is_inlined) {
   int64_t cost = cost_of(op);
@@ -24,11 +25,51 @@ int64_t expression_cost(Operation* op, IsInlined is_inlined) {
   return cost;
 }
 
+// How much better a reduction's loads suit vectors along its results than along what it reduces.
+class LoadSurvey {
+ public:
+  LoadSurvey(stablehlo::ReduceOp op, IsInlined is_inlined) : is_inlined_(is_inlined) {
+    const ir::DimsRef shape = shape_of(op.getInputs()[0]);
+    for (auto [d, size] : llvm::enumerate(shape)) {
+      if (size > 1) (llvm::is_contained(op.getDimensions(), d) ? reduced_ : kept_) = d;
+    }
+    if (kept_ >= 0 && shape[kept_] >= kMinVectorRun)
+      visit(op.getInputs()[0], space_.add_variables(shape));
+  }
+
+  bool favours_results() const { return lead_ > 0; }
+
+ private:
+  void visit(Value tensor, const Index& index) {
+    Operation* op = is_inlined_(tensor) ? tensor.getDefiningOp() : nullptr;
+    if (op && is_view(op)) return visit(op->getOperand(0), operand_index(space_, op, index));
+    if (op && is_elementwise(op)) {
+      return for_each_input(op, [&](Value input, Access) {
+        if (shape_of(input) == shape_of(tensor)) visit(input, index);
+      });
+    }
+    if (op && op->getNumOperands() == 0) return;
+    const IndexExpr address = space_.linearize(index, shape_of(tensor));
+    const auto is_gathered = [&](int d) {
+      return space_.divides(address, d) || std::abs(address.coefficient_of(d)) > 1;
+    };
+    // Either way loads a sliding window well, but only one needs a sum across the lanes.
+    const bool slides = address.coefficient_of(reduced_) == 1 && address.coefficient_of(kept_) == 1;
+    lead_ += is_gathered(reduced_) - is_gathered(kept_) + slides;
+  }
+
+  IsInlined is_inlined_;
+  IndexSpace space_;
+  int reduced_ = -1, kept_ = -1;  // The innermost dimension of each kind.
+  int lead_ = 0;
+};
+
 bool reduces_along_vectors(stablehlo::ReduceOp op, IsInlined is_inlined) {
   const ReduceLayout layout(op);
   const int64_t run = std::gcd(layout.innermost, contiguous_run(op.getInputs()[0], is_inlined));
   // Vectors along the result would gather, which beats only a very short run.
-  return layout.innermost > 1 && (run >= 8 || element_count(op.getResult(0)) < 4);
+  return layout.innermost > 1 && (run >= kMinVectorRun || element_count(op.getResult(0)) < 4) &&
+         !LoadSurvey(op, is_inlined).favours_results();
 }
 
 bool is_large_matmul(Operation* op) {

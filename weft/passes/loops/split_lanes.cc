@@ -165,6 +165,11 @@ class Splitter {
             mlir::DenseElementsAttr(splat).resizeSplat(group_type(value, dim)));
       } else if (value.getDefiningOp<ir::EmptyOp>()) {
         inside = ir::Builder(loop_).empty(group_type(value, dim));
+      } else if (auto iota = value.getDefiningOp<IotaOp>();
+                 iota && iota.getIotaDimension() != dim) {
+        // An argmax is known by it.
+        inside = ir::Builder(loop_).iota(ir::dtype_of(value), group_type(value, dim).getShape(),
+                                         iota.getIotaDimension());
       } else if (!inside) {
         inside = block->addArgument(group_type(value, dim), value.getLoc());
         Dims split(shape_of(inside));

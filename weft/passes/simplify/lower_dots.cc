@@ -1,7 +1,7 @@
 // Gives every dot_general the one form that kernels know: [batch..., m, k] or [batch..., k, m], by
 // [batch..., k, n]. The transposes and reshapes that this adds are views, and mostly become
 // strides. A product with a vector reads each element once, so most become a reduction, which
-// fuses.
+// fuses. So does the multiplication that an outer product becomes.
 
 #include "mlir/IR/TypeUtilities.h"
 
@@ -114,6 +114,19 @@ Value multiply(ir::Builder& b, stablehlo::DotGeneralOp op, const Factor& lhs, co
   return b.reshape(result, join(lhs.sizes(lhs.batch), lhs.sizes(lhs.free), rhs.sizes(rhs.free)));
 }
 
+// [batch..., lhs's free dimensions..., rhs's free dimensions...], if each sum has one term.
+Value outer_product(ir::Builder& b, const Factor& lhs, const Factor& rhs, DimsRef shape) {
+  const int64_t rank = lhs.batch.size(), middle = rank + lhs.free.size();
+  const auto spread = [&](const Factor& x, DimsRef free) {
+    const Dims kept = join(x.batch, x.free);
+    const Value matrix = b.reshape(b.transpose(x.value, join(kept, x.contracted)), x.sizes(kept));
+    return b.broadcast_in_dim(matrix, shape, join(dim_range(0, rank), free));
+  };
+  const Value product =
+      b.mul(spread(lhs, dim_range(rank, middle)), spread(rhs, dim_range(middle, shape.size())));
+  return b.add(b.zeros_like(product), product);  // A sum starts at +0.
+}
+
 // Whether the result is only ever read with one of the left operand's dimensions innermost.
 bool is_read_transposed(stablehlo::DotGeneralOp op, const Factor& lhs) {
   auto reader = op->hasOneUse() ? dyn_cast<stablehlo::TransposeOp>(*op->user_begin()) : nullptr;
@@ -179,6 +192,10 @@ Value lower(stablehlo::DotGeneralOp op, const Options& options, const Target& ta
                                : times_vector(b, matrix.in_memory_order(), vector),
                      shape_of(op));
   }
+  // Short rows would leave a loop's vectors empty.
+  constexpr int64_t kMinColumns = 16;
+  if (!needs_conversions(op) && lhs.size(lhs.contracted) == 1 && shape_of(op).back() >= kMinColumns)
+    return outer_product(b, lhs, rhs, shape_of(op));
   // A generated matmul reads patches in place, if they are on the left.
   const bool keeps_sides = !target.matmuls.use_library && reads_patches(lhs.value);
   if (keeps_sides || !is_read_transposed(op, lhs)) return multiply(b, op, lhs, rhs);

@@ -9,6 +9,7 @@
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
 #include "weft/ir/builder.h"
+#include "weft/ir/stablehlo/custom_call_ops.h"
 #include "weft/passes/analysis/views.h"
 #include "weft/passes/pipeline.h"
 
@@ -343,6 +344,21 @@ Value simplify_one_result(Builder& b, Operation* op) {
   return simpler || !is_elementwise(op) ? simpler : compute_before_broadcast(b, op);
 }
 
+// JAX's eigvalsh asks LAPACK for the vectors too, which take most of the time.
+Values drop_eigenvectors(Builder& b, CustomCallOp op) {
+  constexpr llvm::StringLiteral kConfig = "mhlo.backend_config";
+  const llvm::StringRef name = op.getCallTargetName();
+  mlir::NamedAttrList config(op->getAttrOfType<mlir::DictionaryAttr>(kConfig));
+  const auto mode = dyn_cast_if_present<mlir::IntegerAttr>(config.get("mode"));
+  if (!name.starts_with("lapack_") || !name.ends_with("evd_ffi") || !op.getResult(0).use_empty() ||
+      !mode || mode.getValue() != 'V')
+    return {};
+  config.set("mode", b.getIntegerAttr(mode.getType(), 'N'));
+  Operation* values_only = b.clone(*op);
+  values_only->setAttr(kConfig, config.getDictionary(b.getContext()));
+  return values_only->getResults();
+}
+
 // Nothing, if no rule applies.
 Values simplify_any(Builder& b, Operation* op) {
   if (isa<ConstantOp>(op) || op->getNumResults() == 0) return {};
@@ -367,6 +383,7 @@ Values simplify_any(Builder& b, Operation* op) {
   if (auto scatter = dyn_cast<ScatterOp>(op); scatter && is_empty(scatter.getUpdates()[0])) {
     return scatter.getInputs();
   }
+  if (auto call = dyn_cast<CustomCallOp>(op)) return drop_eigenvectors(b, call);
   if (auto choice = dyn_cast<CaseOp>(op)) {
     const std::optional<ir::Number> index = ir::splat_value(choice.getIndex());
     const int64_t last = op->getNumRegions() - 1;
