@@ -1,4 +1,4 @@
-// argmax, argmin and top_k, whose compiled forms share nothing with the reference's.
+// Extremes, their indices and top_k, whose compiled forms share nothing with the reference's.
 
 #include <cmath>
 
@@ -24,6 +24,31 @@ TEST(Extremes, TheFirstIndexWins) {
           return Tensors{argmax(x[0], 1), argmin(x[0], 1), argmax(x[0], 0), argmin(x[0])};
         },
         {awkward({9, 203}, dtype)});
+  }
+}
+
+TEST(Extremes, KeepTheSignsOfZerosAndNans) {
+  const auto expect_all = [](const Tensor& results, float wanted) {
+    for (float got : results.to_vector<float>()) {
+      EXPECT_TRUE(got == wanted || (std::isnan(got) && std::isnan(wanted))) << got;
+      EXPECT_EQ(std::signbit(got), std::signbit(wanted)) << got;
+    }
+  };
+  const auto extremes = jit(
+      [](Tensor x) {
+        return std::pair(concatenate({max(x, 0), max(x, 1)}), concatenate({min(x, 0), min(x, 1)}));
+      },
+      Options());
+  struct Case {
+    float diagonal, rest, most, least;
+  };
+  for (DType dtype : {f32, f64, bf16, f16}) {
+    for (const Case& c : {Case{0.0F, -0.0F, 0.0F, -0.0F}, Case{-0.0F, 0.0F, 0.0F, -0.0F},
+                          Case{-0.0F, -3, -0.0F, -3}, Case{NAN, -3, NAN, NAN}}) {
+      const auto [most, least] = extremes(astype(where(eye(83) > 0, c.diagonal, c.rest), dtype));
+      expect_all(most, c.most);
+      expect_all(least, c.least);
+    }
   }
 }
 

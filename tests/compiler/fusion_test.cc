@@ -68,6 +68,36 @@ TEST(Fusion, PairwiseSumNeedsNoSquareArray) {
       64 << 10);
 }
 
+TEST(Fusion, RollingWindowsAreReadInPlace) {
+  const auto rolling = [](Tensors x) {
+    return Tensors{avg_pool(x[0], {50}, {.stride = {1}}), max_pool(x[0], {21}, {.stride = {1}})};
+  };
+  EXPECT_LT(expect_agreement(rolling, {sample({6, 1013, 1})}).temp_bytes, 6 * 1013 * 4);
+}
+
+TEST(Fusion, NibblesAreUnpackedOnTheWayToAProduct) {
+  const auto product = [](Tensors x) {
+    const Tensor nibbles = reshape(stack({x[0] % 16, floor_divide(x[0], 16)}, -1), {300, 512});
+    return Tensors{matmul(astype(nibbles, f32) - 8, x[1])};
+  };
+  const Tensor bytes = astype(127 * sample({300, 256}) + 128, u8);
+  EXPECT_LT(expect_agreement(product, {bytes, sample({512})}).temp_bytes, 300 * 512);
+}
+
+TEST(Fusion, AnOuterProductIsNeverStored) {
+  const auto update = [](Tensors x) { return Tensors{x[0] - einsum("bik,bkj->bij", x[1], x[2])}; };
+  const ProgramStats stats =
+      expect_agreement(update, {sample({3, 70, 45}), sample({3, 70, 1}), sample({3, 1, 45})});
+  EXPECT_EQ(stats.kernels, 1);
+  EXPECT_EQ(stats.temp_bytes, 0);
+}
+
+TEST(Fusion, ManyPointsTimesATinyMatrixAreOneKernel) {
+  const auto move = [](Tensors x) { return Tensors{matmul(x[0], x[1]) + x[2]}; };
+  EXPECT_EQ(expect_agreement(move, {sample({20011, 15}), sample({15, 15}), sample({15})}).kernels,
+            1);
+}
+
 TEST(Fusion, StencilPassesAreNotRecomputed) {
   const auto function = [](Tensors x) {
     for (int pass = 0; pass < 6; ++pass) x[0] = (roll(x[0], 1, 0) + roll(x[0], -1, 1)) / 2;

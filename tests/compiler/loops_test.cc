@@ -31,6 +31,29 @@ TEST_P(Loops, ReadingACarryBeforeUpdatingItCopiesNothing) {
   EXPECT_GT(check(function, {sample({1000})}, "in-place").copies, 0);
 }
 
+TEST_P(Loops, APivotsRowAndColumnAreReadBeforeTheCarryIsOverwritten) {
+  const auto shortest_paths = [](Tensors x) {
+    const auto through = [](Tensor k, Tensor d) {
+      return minimum(d, dynamic_slice_in_dim(d, k, 1, 1) + dynamic_slice_in_dim(d, k, 1, 0));
+    };
+    return Tensors{fori_loop(0, 67, through, x[0])};
+  };
+  const ProgramStats stats = check(shortest_paths, {abs(sample({67, 67}))});
+  EXPECT_EQ(stats.copies, 0);
+  EXPECT_LT(stats.temp_bytes, 67 * 67 * 4);
+}
+
+TEST_P(Loops, LanesFindTheirOwnArgmax) {
+  const auto greedy_walk = [](Tensor scores) {
+    const auto step = [](Tensor v, Tensor row) {
+      const Tensor best = argmax(v + row);
+      return std::pair(row - one_hot(best, 40), best);
+    };
+    return scan(step, zeros({40}), scores).second;
+  };
+  check([&](Tensors x) { return Tensors{vmap(greedy_walk)(x[0])}; }, {sample({64, 9, 40})});
+}
+
 TEST_P(Loops, CarriesMayChangePlaces) {
   const auto function = [](Tensors x) {
     return fori_loop(

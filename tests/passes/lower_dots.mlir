@@ -15,3 +15,12 @@ func.func @a_vector_makes_a_reduction(%m: tensor<7x5xf32>, %v: tensor<5xf32>) ->
   %0 = stablehlo.dot_general %m, %v, contracting_dims = [1] x [0] : (tensor<7x5xf32>, tensor<5xf32>) -> tensor<7xf32>
   return %0 : tensor<7xf32>
 }
+
+// CHECK-LABEL: @an_outer_product_is_elementwise
+// CHECK-NOT: dot_general
+// CHECK: %[[PRODUCT:.*]] = stablehlo.multiply {{.*}} : tensor<7x32xf32>
+// CHECK: stablehlo.add {{.*}}, %[[PRODUCT]]
+func.func @an_outer_product_is_elementwise(%u: tensor<7x1xf32>, %v: tensor<1x32xf32>) -> tensor<7x32xf32> {
+  %0 = stablehlo.dot_general %u, %v, contracting_dims = [1] x [0] : (tensor<7x1xf32>, tensor<1x32xf32>) -> tensor<7x32xf32>
+  return %0 : tensor<7x32xf32>
+}

@@ -28,3 +28,14 @@ func.func @computes_once_before_broadcasting(%x: tensor<4xf32>) -> (tensor<9x4xf
   %b = call @spread_sine(%x) : (tensor<4xf32>) -> tensor<9x4xf32>
   return %a, %b : tensor<9x4xf32>, tensor<9x4xf32>
 }
+
+// CHECK-LABEL: @asks_only_for_eigenvectors_that_are_used
+// CHECK: @lapack_ssyevd_ffi(%arg0) {{.*}}mode = 78
+// CHECK: @lapack_ssyevd_ffi(%arg1) {{.*}}mode = 86
+!M = tensor<40x40xf32>
+!V = tensor<40xf32>
+func.func @asks_only_for_eigenvectors_that_are_used(%a: !M, %b: !M) -> (!V, !M) {
+  %0:3 = stablehlo.custom_call @lapack_ssyevd_ffi(%a) {mhlo.backend_config = {mode = 86 : ui8, uplo = 76 : ui8}} : (!M) -> (!M, !V, tensor<i32>)
+  %1:3 = stablehlo.custom_call @lapack_ssyevd_ffi(%b) {mhlo.backend_config = {mode = 86 : ui8, uplo = 76 : ui8}} : (!M) -> (!M, !V, tensor<i32>)
+  return %0#1, %1#0 : !V, !M
+}

@@ -124,6 +124,12 @@ def test_decompositions(dtype):
 
 
 @pytest.mark.parametrize("dtype", INEXACT)
+def test_eigenvalues_without_their_vectors(dtype):
+    square = sample(dtype, 2, 37, 37)
+    assert_as_on_cpu(lambda: jax.jit(jnp.linalg.eigvalsh)(square), tolerance(dtype))
+
+
+@pytest.mark.parametrize("dtype", INEXACT)
 def test_schur(dtype):
     """Rounding decides which of a matrix's Schur forms comes out, so this checks the definition."""
     square, close = sample(dtype, 2, 6, 6), {"atol": tolerance(dtype)}

@@ -168,6 +168,22 @@ Value reduce_precision(CodeBuilder& b, Value x, DType dtype, int64_t exponent, i
   return b.bitcast(b.select(is_nan, original, bits), scalar_type_of(x));
 }
 
+// IEEE's maximum or minimum in fewer steps than LLVM's, for a reduction whose steps wait for each
+// other. The two selects differ only where there are two zeros, or a NaN, which the sum passes on.
+Value running_extreme(CodeBuilder& b, Value x, Value y, bool is_maximum) {
+  const int bits = scalar_type_of(x).getIntOrFloatBitWidth();
+  const auto first_if_beyond = [&](Value first, Value second) {
+    return b.bitcast(b.select(b.compare(first, is_maximum ? gt : lt, second), first, second),
+                     b.integer_type(bits));
+  };
+  const Value one = first_if_beyond(x, y), other = first_if_beyond(y, x);
+  Value either = b.bit_or(one, other);
+  if (is_maximum)
+    either = b.bit_xor(either, b.bit_and(b.bit_xor(one, other), uint64_t{1} << (bits - 1)));
+  const Value has_nan = b.bit_or(b.compare(x, ne, x), b.compare(y, ne, y));
+  return b.select(has_nan, b.add(x, y), b.bitcast(either, scalar_type_of(x)));
+}
+
 // To f32, rounding to odd, so that rounding once more gives what one rounding would.
 Value truncate_to_odd(CodeBuilder& b, Value x) {
   const Value nearest = b.convert(x, b.float_type(32));
@@ -260,6 +276,9 @@ Value ScalarOps::apply(mlir::Operation* op, mlir::ValueRange operands) const {
     return b_.compare(total_order_key(b_, operands[0], from), relation,
                       total_order_key(b_, operands[1], from));
   }
+  if (isa<MaxOp, MinOp>(op) && isa<ReduceOp>(op->getParentOp()) && is_float(from) &&
+      width_of(operands[0]) > 1)
+    return narrow(running_extreme(b_, wide(0), wide(1), isa<MaxOp>(op)), to);
   const Rule rule = rules().lookup(op->getName().stripDialect());
   return narrow(rule({b_, math_, fast_.f64_vectors, from, wide(0), wide(1), wide(2)}), to);
 }
