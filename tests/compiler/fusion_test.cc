@@ -68,6 +68,14 @@ TEST(Fusion, PairwiseSumNeedsNoSquareArray) {
       64 << 10);
 }
 
+TEST(Fusion, WhatASumOfWideRowsReadsTwiceIsNotStored) {
+  const auto function = [](Tensors x) {
+    const Tensor y = tanh(x[0]);
+    return Tensors{sum(y * (1 - y), 0), argmax(x[1], 0)};
+  };
+  EXPECT_EQ(expect_agreement(function, {sample({5, 30011}), sample({5, 30011})}).temp_bytes, 0);
+}
+
 TEST(Fusion, RollingWindowsAreReadInPlace) {
   const auto rolling = [](Tensors x) {
     return Tensors{avg_pool(x[0], {50}, {.stride = {1}}), max_pool(x[0], {21}, {.stride = {1}})};

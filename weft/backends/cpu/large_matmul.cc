@@ -75,7 +75,7 @@ class BlockEmitter {
       if (packs_left()) pack_left();
       k_.nest.each(block_.first_panel, block_.end_panel, [&](Value panel) {
         const Value next = next_panel(panel);
-        pack_panel(panel, next);
+        if (packs_right()) pack_panel(panel, next);
         k_.nest.each(block_.first_band, block_.end_band,
                      [&](Value band) { emit_band(panel, band, next); });
       });
@@ -94,6 +94,9 @@ class BlockEmitter {
   Value is_last_slab() { return b_.compare(number_, Relation::eq, s_.slabs - 1); }
   Value packed_strip(Arg strip) {
     return moved(panel_, b_.mul(strip, s_.padded_slab() * s_.strip));
+  }
+  Value packed_step(Arg strip, Value step) {
+    return moved(packed_strip(strip), b_.mul(step, s_.strip));
   }
 
   void take_inner_products() {
@@ -150,6 +153,22 @@ class BlockEmitter {
     });
   }
 
+  // Few bands do not repay a copy. Narrow strips repay it sooner, where rows share cache sets.
+  bool packs_right() const {
+    const int64_t few_bands = s_.strip > s_.line ? 6 : 2;
+    return s_.bands > few_bands || layout_.m > Blocking::kFewRows || layout_.reads_patches ||
+           !right_.is_stored() || right_.line_stride() != 1;
+  }
+
+  // A strip's step where it lies. It asks for the same step of the next panel.
+  Value step_in_place(Value panel, Value next_panel, Value strip, Value step) {
+    const Value column = b_.mul(strip, s_.strip);
+    const Matrix next{next_panel, right_.depth_stride(), 1};
+    for (int64_t i = 0; i < s_.strip; i += s_.line)
+      b_.prefetch(at(next, step, b_.add(column, i)), /*is_urgent=*/true);
+    return right_.address(b_.add(left_of(panel), column), b_.add(slab_.start, step));
+  }
+
   // With few bands, the innermost loop is too brief to prefetch a whole panel.
   bool prefetches_in_packing() const { return s_.block_bands <= 16 && right_.line_stride() == 1; }
 
@@ -167,8 +186,7 @@ class BlockEmitter {
     k_.nest.each(0, slab_.steps, [&](Value i) {
       if (prefetches_in_packing()) prefetch(panel_stream(next, s_.slab), i);
       for (int64_t strip = 0; strip < strips; ++strip)
-        right_.pack_step(first_of(strip), s_.strip, b_.add(slab_.start, i),
-                         moved(packed_strip(strip), b_.mul(i, s_.strip)));
+        right_.pack_step(first_of(strip), s_.strip, b_.add(slab_.start, i), packed_step(strip, i));
     });
   }
 
@@ -229,8 +247,8 @@ class BlockEmitter {
 
   int64_t chunks() const { return std::max<int64_t>(s_.slab / kChunk, 1); }
 
-  Values multiply_step(Step left, Value columns, Value step, ValueRange before) {
-    const Value right = b_.load(moved(columns, b_.mul(step, s_.strip)), word_, s_.strip);
+  Values multiply_step(Step left, Value columns, ValueRange before) {
+    const Value right = b_.load(columns, word_, s_.strip);
     Values totals(before);
     for (auto [i, total] : llvm::enumerate(totals))
       total = s_.arithmetic.multiply_add(b_, left(i), right, total);
@@ -240,10 +258,11 @@ class BlockEmitter {
   Values zeros() { return Values(s_.band, b_.splat(b_.constant(sum_, 0), s_.strip)); }
 
   // One strip's sums over the slab. `between_chunks` takes the number of each chunk.
-  Values multiply_strip(llvm::function_ref<Value(int64_t row, Value step)> left, Value columns,
+  Values multiply_strip(llvm::function_ref<Value(int64_t row, Value step)> left,
+                        llvm::function_ref<Value(Value step)> columns,
                         llvm::function_ref<void(Value)> between_chunks) {
     const auto step = [&](Value i, ValueRange before) {
-      return multiply_step([&](int64_t row) { return left(row, i); }, columns, i, before);
+      return multiply_step([&](int64_t row) { return left(row, i); }, columns(i), before);
     };
     const Value whole_chunks = b_.div(slab_.steps, kChunk, Sign::is_unsigned);
     const Values totals =
@@ -267,7 +286,7 @@ class BlockEmitter {
   }
 
   // The same for patches, a run at a time.
-  Values multiply_patches(Value band, Value columns) {
+  Values multiply_patches(Value band, Value strip) {
     const IndexExpr top = k_.nest.variable(top_of(band), {0, layout_.m - s_.band});
     const Value first_run = b_.div(slab_.start, s_.run, Sign::is_unsigned);
     const auto along_run = [&](Value run, ValueRange before) {
@@ -276,7 +295,7 @@ class BlockEmitter {
       const Value origin = b_.sub(k_.nest.value_of(start), slab_.start);
       const auto step = [&](const IndexExpr& i, ValueRange now) {
         return multiply_step([&](int64_t row) { return left_.across(top + row, start + i); },
-                             columns, b_.add(origin, k_.nest.value_of(i)), now);
+                             packed_step(strip, b_.add(origin, k_.nest.value_of(i))), now);
       };
       constexpr int64_t kMaxUnrolled = 4;
       if (s_.run <= s_.slab) return k_.nest.repeat(s_.run, before, step, kMaxUnrolled);
@@ -335,6 +354,10 @@ class BlockEmitter {
       const auto left = [&](int64_t row, Value step) {
         return b_.load(at(rows, row, step), word_);
       };
+      const auto right = [&](Value step) {
+        return packs_right() ? packed_step(strip, step)
+                             : step_in_place(panel, next_panel, strip, step);
+      };
       const auto between_chunks = [&](Value chunk) {
         const Value burst = b_.add(b_.mul(strip, chunks()), chunk);
         if (!prefetches_in_packing())
@@ -344,8 +367,8 @@ class BlockEmitter {
           for (const Stream& stream : for_epilogue) prefetch(stream, burst);
         });
       };
-      keep_sums(layout_.reads_patches ? multiply_patches(band, packed_strip(strip))
-                                      : multiply_strip(left, packed_strip(strip), between_chunks),
+      keep_sums(layout_.reads_patches ? multiply_patches(band, strip)
+                                      : multiply_strip(left, right, between_chunks),
                 moved(sums, b_.mul(strip, s_.strip)));
     });
     k_.nest.when(is_last_slab(), [&] { finish_band(panel, band, sums); });

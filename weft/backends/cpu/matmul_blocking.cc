@@ -13,7 +13,7 @@ using mlir::Value;
 // With this many for each thread, an uneven share costs little.
 constexpr int64_t kTasksPerThread = 8;
 // A panel's rows are a few cache lines long, and a band's part of a slab fits the first cache.
-constexpr int64_t kPanelLines = 4, kMaxSlab = 320, kFewRows = 32, kStreamedSlab = 32;
+constexpr int64_t kPanelLines = 4, kMaxSlab = 320, kStreamedSlab = 32;
 
 // The size, a multiple of `unit`, of the fewest equal parts that are no larger than `most`.
 int64_t balanced(int64_t size, int64_t most, int64_t unit) {
@@ -52,8 +52,7 @@ Blocking::Blocking(stablehlo::DotGeneralOp op, const Processor& processor)
     // This alone decides how sums are grouped, so the result does not depend on the threads.
     slab = run <= kMaxSlab ? run * balanced(steps / run, kMaxSlab / run, 1)
                            : balanced(run, kMaxSlab, kChunk);
-    // With few rows, the time goes in reading the right operand. That is faster a few whole rows at
-    // a time.
+    // The right operand streams faster a few whole rows at a time.
     if (layout.m <= kFewRows && layout.n > 4 * strip && !layout.reads_patches &&
         run_along(op.getRhs(), ir::rank_of(op) - 1).stride == 1)
       slab = std::min<int64_t>(slab, kStreamedSlab);

@@ -2,7 +2,7 @@
 //
 //   block    of the result: one task
 //   slab     of the depth. The left operand's part stays in cache, packed if it has to be.
-//   panel    of the right operand's columns, packed
+//   panel    of the right operand's columns, packed unless the rows are few
 //   band     a few rows across the panel, which the epilogue takes while they are in cache
 //   strip    as many of the band's columns as fit in registers
 //
@@ -21,6 +21,8 @@ namespace weft {
 struct Blocking {
   // Steps of the depth between two bursts of prefetches.
   static constexpr int64_t kChunk = 64;
+  // With no more rows than these, the time goes in reading the right operand.
+  static constexpr int64_t kFewRows = 32;
   // More threads than these take the same tasks.
   static constexpr int64_t kMostThreads = 64;
 

@@ -95,9 +95,10 @@ void MatmulOperand::pack_step(Value first, int64_t count, Value step, Value to) 
 }
 
 void MatmulOperand::pack_by_steps(Value first, int64_t count, Slab slab, Value to) const {
-  const int64_t side = std::min<int64_t>(std::bit_floor<uint64_t>(count), s_.arithmetic.lanes());
+  const int64_t side =
+      std::bit_floor<uint64_t>(std::min({count, s_.arithmetic.lanes(), s_.layout.k / per_word_}));
   Value done = b_.index(0);
-  if (side >= kMinSquare && s_.layout.k / per_word_ >= side) {
+  if (side >= kMinSquare) {
     k_.nest.each(0, llvm::divideCeil(count, side), [&](Value square) {
       const Value offset = b_.min(b_.mul(square, side), count - side);
       const IndexExpr line = k_.nest.variable(b_.add(first, offset), {0, lines_ - side});

@@ -141,6 +141,8 @@ class RootChooser {
     bool is_transposed_again = false;  // Its innermost dimension moves once more.
     bool is_reduced = false;           // It would be part of a reduction's loop.
     int depth = 0;
+    Operation* wide_reduction = nullptr;  // If only that reads it, and element for element.
+    int paths = 0;                        // By which that reads it.
   };
 
   Facts* facts_of(Value value) {
@@ -266,16 +268,36 @@ class RootChooser {
     return !facts.is_cheap && (facts.copies > 1 || (facts.is_costly_to_inline && !is_scalar));
   }
 
+  // Whether no tile could hold the rows that it reduces, so a root among them would be stored
+  // whole.
+  bool reduces_wide_rows(Operation* op) const {
+    auto reduce = dyn_cast<ReduceOp>(op);
+    if (!reduce) return false;
+    const ReduceLayout layout(reduce);
+    return layout.innermost == 1 &&
+           byte_size(op->getOperand(0)) / layout.leading > target_.tile_bytes;
+  }
+
   // Every reader of `op` has been decided.
   void decide(Operation* op) {
+    // Analyses walk an expression as a tree.
+    constexpr int kMaxPaths = 8;
     Facts own = facts_[op];
+    // An element that one loop needs twice stays in a register.
+    if (own.wide_reduction && own.paths <= kMaxPaths) own.copies = 1;
     if (is_root(op, own)) {
       result_.roots.insert(op);
-      own = {.copies = 1};
+      own = {.copies = 1, .wide_reduction = reduces_wide_rows(op) ? op : nullptr, .paths = 1};
     }
     for_each_input(op, [&](Value input, Access access) {
       Facts* source = facts_of(input);
       if (source == nullptr || own.copies == 0) return;
+      const bool is_only_reader =
+          source->copies == 0 || source->wide_reduction == own.wide_reduction;
+      source->wide_reduction = is_only_reader && (access.identity || op == own.wide_reduction)
+                                   ? own.wide_reduction
+                                   : nullptr;
+      source->paths = std::min(source->paths + own.paths, kMaxPaths + 1);
       source->copies = std::min(source->copies + own.copies, 2);
       source->is_costly_to_inline |= own.is_costly_to_inline || access.costly;
       source->is_transposed_again |=
