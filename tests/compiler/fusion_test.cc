@@ -76,6 +76,23 @@ TEST(Fusion, WhatASumOfWideRowsReadsTwiceIsNotStored) {
   EXPECT_EQ(expect_agreement(function, {sample({5, 30011}), sample({5, 30011})}).temp_bytes, 0);
 }
 
+TEST(Fusion, ReductionsOfFewColumnsOrShortRows) {
+  const auto function = [](Tensors x) {
+    const Tensor whole = astype(100 * x[0], i32);
+    return Tensors{sum(square(x[0]), 1), max(x[0], 1),       min(whole, 1),     sum(whole, 1),
+                   argmax(x[0], 1),      any(whole > 98, 1), all(whole < 99, 1)};
+  };
+  for (const Shape& shape : {Shape{2, 12007, 3}, {3, 544, 10}, {203, 5, 1}, {203, 21, 1}})
+    expect_agreement(function, {sample(shape)});
+}
+
+TEST(Fusion, EqualRowsHaveEqualSums) {
+  const Tensor rows = tile(sample({1, 43}), {29, 1});
+  const std::vector<float> sums =
+      jit([](Tensor x) { return sum(x, 1); }, Options())(rows).to_vector<float>();
+  EXPECT_EQ(sums, std::vector(29, sums[0]));
+}
+
 TEST(Fusion, RollingWindowsAreReadInPlace) {
   const auto rolling = [](Tensors x) {
     return Tensors{avg_pool(x[0], {50}, {.stride = {1}}), max_pool(x[0], {21}, {.stride = {1}})};

@@ -26,3 +26,11 @@ func.func @argmax_is_two_plain_reductions(%x: tensor<99xi8>) -> (tensor<i32>, te
   }
   return %first#1, %last#1 : tensor<i32>, tensor<i32>
 }
+
+// CHECK-LABEL: @narrow_rows_are_joined
+// CHECK: stablehlo.reduce{{.*}} : (tensor<1x32x96xf32>, tensor<f32>) -> tensor<1x96xf32>
+// CHECK: stablehlo.reduce{{.*}} : (tensor<1x32x3xf32>, tensor<f32>) -> tensor<1x3xf32>
+func.func @narrow_rows_are_joined(%x: tensor<1000x3xf32>, %init: tensor<f32>) -> tensor<3xf32> {
+  %0 = stablehlo.reduce(%x init: %init) applies stablehlo.maximum across dimensions = [0] : (tensor<1000x3xf32>, tensor<f32>) -> tensor<3xf32>
+  return %0 : tensor<3xf32>
+}

@@ -1,27 +1,12 @@
 #include "weft/backends/cpu/inner_products.h"
 
+#include "weft/backends/emit/reduce_loop.h"
+
 namespace weft {
 namespace {
 
 using mlir::Value;
 using mlir::ValueRange;
-
-// One vector, whose lane i is the sum of the lanes of the i-th.
-Value sum_each(CodeBuilder& b, Values vectors) {
-  const int64_t lanes = width_of(vectors[0]);
-  const auto every_other = [&](int64_t first) {
-    return llvm::map_to_vector(llvm::seq(lanes), [&](int64_t i) { return 2 * i + first; });
-  };
-  for (int64_t terms = lanes; terms > 1; terms /= 2) {
-    Values halved;
-    for (size_t i = 0; i < vectors.size(); i += 2) {
-      const Value x = vectors[i], y = vectors[std::min(i + 1, vectors.size() - 1)];
-      halved.push_back(b.add(b.shuffle(x, y, every_other(0)), b.shuffle(x, y, every_other(1))));
-    }
-    vectors = halved;
-  }
-  return b.concatenate(vectors);
-}
 
 // Whether the columns are many, and follow one another in memory.
 bool is_one_stream(const Blocking& s, const MatmulOperand& columns) {
@@ -89,7 +74,7 @@ Values inner_products(const KernelContext& k, const Blocking& s, const MatmulOpe
         const int64_t rest = run % turn;
         return rest == 0 ? now : take_turn(i * run + (run - rest), rest, now);
       });
-  const Value sums = sum_each(b, totals);
+  const Value sums = fold_lanes(b, totals, [&](Value x, Value y) { return b.add(x, y); });
   return llvm::map_to_vector(llvm::seq(s.band), [&](int64_t i) {
     return b.shuffle(sums, sums, ir::dim_range(i * s.strip, (i + 1) * s.strip));
   });

@@ -54,8 +54,7 @@ class RowReducer {
                               : along_run.repeat(run_ / width_, before, step);
       return rest == 0 ? sums : take(sums, run * run_ + (run_ - rest) + k_.nest.lanes(rest));
     });
-    for (auto [i, partial] : llvm::enumerate(partials))
-      reduce_.finish(first + i, reduce_.across_lanes(partial));
+    reduce_.finish(first + k_.nest.lanes(count), reduce_.across_lanes(partials));
   }
 
  private:
@@ -80,9 +79,12 @@ void emit_row_reduce(const KernelContext& k, const Stage& stage) {
     return k.nest.repeat(count, [&](const IndexExpr& i) { emit_position(k, stage, first + i); });
   }
   // A kernel that does little but read, as a matrix times a vector does, needs several streams.
-  const bool is_light =
-      k.plan.stages.size() == 1 && stage.work <= 8 * element_count(op.getInputs()[0]);
-  const int64_t rows = is_light && count >= kMemoryStreams ? kMemoryStreams : 1;
+  // Short rows share the steps across their lanes.
+  constexpr int64_t kShortRow = 128;
+  const bool is_light = stage.work <= 8 * element_count(op.getInputs()[0]);
+  const bool takes_several =
+      is_light && (k.plan.stages.size() == 1 || ReduceLayout(op).reduced <= kShortRow);
+  const int64_t rows = takes_several && count >= kMemoryStreams ? kMemoryStreams : 1;
   const RowReducer reducer(k, op, rows);
   k.nest.repeat(count / rows, [&](const IndexExpr& i) { reducer.reduce(first + i * rows, rows); });
   if (const int64_t rest = count % rows; rest > 0) reducer.reduce(first + (count - rest), rest);

@@ -16,7 +16,7 @@ using mlir::Operation;
 using mlir::Value;
 
 // Up to this stride, loading every element in between and shuffling beats a gather.
-constexpr int64_t kMaxShuffledStride = 4;
+constexpr int64_t kMaxShuffledStride = 8;
 
 }  // namespace
 

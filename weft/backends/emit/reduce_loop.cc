@@ -13,6 +13,29 @@ constexpr int64_t kBranches = 16;
 
 }  // namespace
 
+Value fold_lanes(CodeBuilder& b, ValueRange vectors,
+                 llvm::function_ref<Value(Value, Value)> combine) {
+  Values level(vectors);
+  level.resize(std::bit_ceil(level.size()), level.back());
+  for (int64_t half = width_of(level[0]) / 2; half > 0; half /= 2) {
+    // Two vectors share each step, until one is left.
+    const int64_t lanes = width_of(level[0]) / (level.size() == 1 ? 2 : 1);
+    const auto halves = [&](int64_t which) {
+      return llvm::map_to_vector(
+          llvm::seq(lanes), [&](int64_t i) { return (i / half * 2 + which) * half + i % half; });
+    };
+    Values next;
+    for (size_t i = 0; i < level.size(); i += 2) {
+      const Value x = level[i], y = level[std::min(i + 1, level.size() - 1)];
+      next.push_back(combine(b.shuffle(x, y, halves(0)), b.shuffle(x, y, halves(1))));
+    }
+    level = next;
+  }
+  const Value all = b.concatenate(level);
+  return width_of(all) == vectors.size() ? all
+                                         : b.shuffle(all, all, ir::dim_range(0, vectors.size()));
+}
+
 ReduceLoop::ReduceLoop(LoopNest& nest, stablehlo::ReduceOp op, int64_t terms)
     : nest_(nest),
       is_float_sum_(op && is_float_sum(op)),

@@ -31,4 +31,9 @@ class ReduceLoop {
   int64_t block_;             // The turns of a tree's innermost loop.
 };
 
+// One vector, whose lane i combines the lanes of the i-th, by the same tree however many there are.
+// Their width is a power of two.
+mlir::Value fold_lanes(CodeBuilder& b, mlir::ValueRange vectors,
+                       llvm::function_ref<mlir::Value(mlir::Value, mlir::Value)> combine);
+
 }  // namespace weft

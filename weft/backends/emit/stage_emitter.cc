@@ -156,13 +156,9 @@ Value CommutativeReduce::combine(Value a, Value b) const {
   return k_.elements.apply(op_->getRegion(0), {a, b})[0];
 }
 
-Value CommutativeReduce::across_lanes(Value partial) const {
-  if (is_any_) return k_.b.any(partial);
-  for (int64_t half = width_of(partial) / 2; half > 0; half /= 2) {
-    partial = combine(k_.b.shuffle(partial, partial, ir::dim_range(0, half)),
-                      k_.b.shuffle(partial, partial, ir::dim_range(half, 2 * half)));
-  }
-  return partial;
+Value CommutativeReduce::across_lanes(ValueRange partials) const {
+  if (is_any_ && partials.size() == 1) return k_.b.any(partials[0]);
+  return fold_lanes(k_.b, partials, [&](Value x, Value y) { return combine(x, y); });
 }
 
 void CommutativeReduce::finish(const IndexExpr& result, Value total) const {

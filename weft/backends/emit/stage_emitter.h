@@ -49,7 +49,8 @@ class CommutativeReduce {
   // The input's element at `position` among those that go into one result.
   Value element(const IndexExpr& result, const IndexExpr& position) const;
   Value combine(Value a, Value b) const;
-  Value across_lanes(Value partial) const;
+  // Gives a lane for each.
+  Value across_lanes(mlir::ValueRange partials) const;
   // Combines `total` with the initial value, and produces that.
   void finish(const IndexExpr& result, Value total) const;
 

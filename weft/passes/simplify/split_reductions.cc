@@ -1,7 +1,8 @@
 // A large reduction over leading dimensions has too few results to share between threads, and
 // cannot join a kernel that works tile by tile. This splits it into one that reduces blocks, and a
 // small one over the blocks. The split depends on the shape alone, so any number of threads gives
-// the same bits. An argmax is split too, into a maximum and a search for it.
+// the same bits. An argmax is split too, into a maximum and a search for it, and narrow rows are
+// joined into wide ones.
 
 #include "weft/passes/analysis/access.h"
 #include "weft/passes/analysis/attention.h"
@@ -127,6 +128,60 @@ Value pad_end(ir::Builder& b, Value x, int64_t dim, int64_t length, Value paddin
   return b.pad(x, padding, ir::Dims(high.size()), high);
 }
 
+// Reduces `partials` along their second dimension in place of `op`.
+stablehlo::ReduceOp finish(ir::Builder& b, stablehlo::ReduceOp op, Value partials) {
+  const ir::Combiner combiner = *commutative_combiner(op);
+  const Value total = b.reduce(
+      partials, op.getInitValues(), {1},
+      [&](mlir::ValueRange x) -> ir::Values { return {b.combine(combiner, x[0], x[1])}; })[0];
+  op.getResult(0).replaceAllUsesWith(b.reshape(total, shape_of(op.getResult(0))));
+  op.erase();
+  return total.getDefiningOp<stablehlo::ReduceOp>();
+}
+
+// Whether a vector that spans several rows of the input is about as quick to load as a row.
+bool loads_across_rows(stablehlo::ReduceOp op) {
+  constexpr int64_t kMaxRepeats = 3;
+  const ReduceLayout layout(op);
+  llvm::SetVector<Value> found;
+  found.insert(op.getInputs()[0]);
+  for (size_t i = 0; i < found.size(); ++i) {
+    mlir::Operation* source = found[i].getDefiningOp();
+    if (source == nullptr) continue;
+    if (auto broadcast = dyn_cast<stablehlo::BroadcastInDimOp>(source)) {
+      const bool differs_by_row = element_count(broadcast.getOperand()) >= layout.reduced;
+      if (differs_by_row && layout.trailing > kMaxRepeats) return false;
+    } else if (is_elementwise(source) || isa<stablehlo::ReshapeOp>(source)) {
+      found.insert_range(source->getOperands());
+    } else if (is_view(source) ||
+               isa<stablehlo::GatherOp, stablehlo::ConcatenateOp, stablehlo::PadOp>(source)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+// A few columns, such as a point's coordinates, fill no vector. So many rows are taken as one.
+void widen_rows(stablehlo::ReduceOp op) {
+  constexpr int64_t kRows = 32, kMaxColumns = 15;
+  const ReduceLayout layout(op);
+  const std::optional<ir::Combiner> combiner = commutative_combiner(op);
+  const Value input = op.getInputs()[0];
+  if (!combiner || !layout.is_one_block || layout.trailing == 1 || layout.trailing > kMaxColumns ||
+      layout.reduced < kRows * kMinBlockLength)
+    return;
+  // A maximum's steps are so long that even gathering pays.
+  if (*combiner == ir::Combiner::kAdd && !loads_across_rows(op)) return;
+  ir::Builder b(op);
+  const int64_t wide = kRows * layout.trailing;
+  const int64_t rows = llvm::divideCeil(layout.reduced, kRows);
+  Value flat = b.reshape(input, {layout.leading, layout.reduced * layout.trailing});
+  if (layout.reduced % kRows != 0)
+    flat = pad_end(b, flat, 1, rows * wide, identity_for(b, *combiner, ir::dtype_of(input)));
+  const Value partials = b.reduce(b.reshape(flat, {layout.leading, rows, wide}), {1}, *combiner);
+  finish(b, op, b.reshape(partials, {layout.leading, kRows, layout.trailing}));
+}
+
 void split(stablehlo::ReduceOp op, const Target& target) {
   ReduceLayout layout(op);
   const std::optional<ir::Combiner> combiner = commutative_combiner(op);
@@ -151,12 +206,8 @@ void split(stablehlo::ReduceOp op, const Target& target) {
   const Value partials = b.reduce(
       b.reshape(padded, {layout.leading, blocks, layout.reduced / blocks, layout.trailing}), {2},
       *combiner);
-  const Value total = b.reduce(
-      partials, op.getInitValues(), {1},
-      [&](mlir::ValueRange x) -> ir::Values { return {b.combine(*combiner, x[0], x[1])}; })[0];
-  op.getResult(0).replaceAllUsesWith(b.reshape(total, shape_of(op.getResult(0))));
-  op.erase();
-  if (target.grid) split(total.getDefiningOp<stablehlo::ReduceOp>(), target);
+  const stablehlo::ReduceOp total = finish(b, op, partials);
+  if (target.grid) split(total, target);
 }
 
 // A scatter that combines many narrow updates into a small result becomes a batch of scatters, each
@@ -220,6 +271,9 @@ mlir::LogicalResult split_reductions(mlir::ModuleOp module, const Options& optio
                                      const Target& target) {
   if (!target.grid && is_enabled(options, "shared-scatter")) module.walk(split_updates);
   module.walk(split_arg_extreme);
+  module.walk([&](stablehlo::ReduceOp op) {
+    if (!target.grid && !is_in_attention(op)) widen_rows(op);
+  });
   module.walk([&](stablehlo::ReduceOp op) {
     if (!is_in_attention(op)) split(op, target);
   });
