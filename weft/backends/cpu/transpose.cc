@@ -113,7 +113,9 @@ std::optional<Transposition> Transposition::of(const Stage& stage, const Process
     }
     t.side = std::bit_floor<uint64_t>(std::min({std::max(lanes, kMinSquare), t.rows, t.columns}));
     if (t.ops.empty() || t.side < kMinSquare) continue;
-    const int64_t elements = std::max(kBlockBytes / bytes, t.side * t.side);
+    // Along wide rows, the next block goes on where this one ends. Few such streams write faster.
+    const bool is_wide = t.column_dims.size() == 1 && t.columns >= 4 * kBlockSide && bytes == 4;
+    const int64_t elements = std::max(kBlockBytes / (is_wide ? 4 : 1) / bytes, t.side * t.side);
     const int64_t most_rows = std::max(elements / std::min(t.columns, kBlockSide), t.side);
     t.block_rows = block_size(t.rows, std::min(most_rows, 2 * kBlockSide), t.side);
     t.block_columns = block_size(t.columns, std::max(elements / t.block_rows, t.side), t.side);
