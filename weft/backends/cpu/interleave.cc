@@ -10,8 +10,8 @@ namespace {
 using mlir::Operation;
 using mlir::Value;
 
-// Loads of a longer stride are gathers.
-constexpr int64_t kMaxLength = 4;
+// Longer runs fill enough of a vector, and their loads would be gathers.
+constexpr int64_t kMaxLength = 7;
 constexpr int64_t kMinRow = 16;
 
 // Whether it has an op that now takes a run with one load, and would then have to gather.
