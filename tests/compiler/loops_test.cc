@@ -145,6 +145,19 @@ TEST_P(Loops, CheckNansNamesTheOpTheLineAndTheIteration) {
                                          HasSubstr("iteration 3"))));
 }
 
+TEST(Invariants, AMatrixTimesAVectorIsReadWhereItLies) {
+  const auto power_iteration = [](Tensors x) {
+    const auto step = [&](Tensor, Tensor v) {
+      return tanh(slice(matmul(astype(x[0], f32), v), 0, 0, 100) / 8);
+    };
+    return Tensors{fori_loop(0, 3, step, x[1])};
+  };
+  for (DType dtype : {f32, bf16}) {
+    const Tensors inputs = {astype(sample({3000, 100}), dtype), sample({100})};
+    EXPECT_LT(expect_agreement(power_iteration, inputs).temp_bytes, 3000 * 100);
+  }
+}
+
 TEST(Lanes, DoNotEachCopyALargeCarryThatTheyShare) {
   const Function function = [](Tensors x) {
     return fori_loop(

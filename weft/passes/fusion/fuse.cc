@@ -68,12 +68,29 @@ void widen_last(DotGeneralOp op) {
     use.set(b.convert(before_widening(b, use.get()), ir::dtype_of(op)));
 }
 
+// Takes back the views that were hoisted out of a loop, where they would be stored as they appear.
+void sink_views(mlir::OpOperand& use) {
+  Operation *user = use.getOwner(), *source = use.get().getDefiningOp();
+  if (source == nullptr || (!is_view(source) && !is_widened(use.get()))) return;
+  if (source->getBlock() != user->getBlock()) {
+    source = mlir::OpBuilder(user).clone(*source);
+    use.set(source->getResult(0));
+  }
+  for (mlir::OpOperand& input : source->getOpOperands()) {
+    if (input.get() == main_input(source)) return sink_views(input);
+  }
+}
+
 // Inner products read both operands along the depth. One that does not lie so is the small one.
 void lay_along_depth(DotGeneralOp op) {
   for (mlir::OpOperand& use : op->getOpOperands()) {
     const bool has_depth_first = use.getOperandNumber() == 1 || MatmulLayout(op).lhs_transposed;
     const Run run = run_along(use.get(), ir::rank_of(op) - 1 - has_depth_first);
-    if (!has_depth_first || (run.stride == 1 && run.length >= MatmulLayout(op).depth_run)) continue;
+    if (!has_depth_first) continue;
+    if (run.stride == 1 && run.length >= MatmulLayout(op).depth_run) {
+      sink_views(use);
+      continue;
+    }
     ir::Builder b(op);
     const Value packed = b.transpose_matrices(use.get());
     packed.getDefiningOp()->setAttr(kPackedAttribute, b.getUnitAttr());
