@@ -24,3 +24,10 @@ func.func @an_outer_product_is_elementwise(%u: tensor<7x1xf32>, %v: tensor<1x32x
   %0 = stablehlo.dot_general %u, %v, contracting_dims = [1] x [0] : (tensor<7x1xf32>, tensor<1x32xf32>) -> tensor<7x32xf32>
   return %0 : tensor<7x32xf32>
 }
+
+// CHECK-LABEL: @few_columns_become_few_rows
+// CHECK: dot_general {{.*}} -> tensor<3x500xf32>
+func.func @few_columns_become_few_rows(%x: tensor<900x500xf32>, %g: tensor<900x3xf32>) -> tensor<500x3xf32> {
+  %0 = stablehlo.dot_general %x, %g, contracting_dims = [0] x [0] : (tensor<900x500xf32>, tensor<900x3xf32>) -> tensor<500x3xf32>
+  return %0 : tensor<500x3xf32>
+}

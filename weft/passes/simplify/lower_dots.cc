@@ -138,6 +138,16 @@ bool is_read_transposed(stablehlo::DotGeneralOp op, const Factor& lhs) {
   return false;
 }
 
+// Whether the right operand's columns would leave vectors empty that the left one's rows, which are
+// neighbours in memory, could fill. The gradient of a narrow layer's weights is such a product.
+bool is_better_swapped(const Factor& lhs, const Factor& rhs) {
+  constexpr int64_t kMaxColumns = 12, kMinDepth = 64;
+  const int64_t columns = rhs.size(rhs.free);
+  return lhs.batch.empty() && columns <= kMaxColumns && lhs.size(lhs.free) >= 2 * columns &&
+         lhs.size(lhs.contracted) >= kMinDepth && lhs.least_stride(lhs.free) == 1 &&
+         !reads_patches(rhs.value);
+}
+
 // second(first(x)) as first(second(x)), where one converts elements and the other moves them.
 Value commute(mlir::Operation* first, mlir::Operation* second) {
   mlir::OpBuilder b(second);
@@ -198,8 +208,12 @@ Value lower(stablehlo::DotGeneralOp op, const Options& options, const Target& ta
     return outer_product(b, lhs, rhs, shape_of(op));
   // A generated matmul reads patches in place, if they are on the left.
   const bool keeps_sides = !target.matmuls.use_library && reads_patches(lhs.value);
-  if (keeps_sides || !is_read_transposed(op, lhs)) return multiply(b, op, lhs, rhs);
-  // (A B)' = B' A'. The transpose that this adds cancels the reader's.
+  const bool swaps = target.matmuls.use_library
+                         ? is_read_transposed(op, lhs)
+                         : is_better_swapped(lhs, rhs) ||
+                               (is_read_transposed(op, lhs) && !is_better_swapped(rhs, lhs));
+  if (keeps_sides || !swaps) return multiply(b, op, lhs, rhs);
+  // (A B)' = B' A'. The transpose that this adds is small, or cancels the reader's.
   const int64_t rank = lhs.batch.size(), middle = rank + rhs.free.size();
   return b.transpose(
       multiply(b, op, rhs, lhs),
