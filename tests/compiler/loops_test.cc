@@ -158,6 +158,17 @@ TEST(Invariants, AMatrixTimesAVectorIsReadWhereItLies) {
   }
 }
 
+TEST(Invariants, NarrowWeightsAreNotStoredWide) {
+  const auto layers = [](Tensors x) {
+    const auto step = [&](Tensor, Tensor v) {
+      return astype(matmul(astype(v, i32), astype(x[0], i32)) % 7, i8);
+    };
+    return Tensors{fori_loop(0, 2, step, x[1])};
+  };
+  const Tensors inputs = {astype(9 * sample({300, 300}), i8), astype(9 * sample({20, 300}), i8)};
+  EXPECT_LT(expect_agreement(layers, inputs).temp_bytes, 300 * 300);
+}
+
 TEST(Lanes, DoNotEachCopyALargeCarryThatTheyShare) {
   const Function function = [](Tensors x) {
     return fori_loop(

@@ -68,8 +68,9 @@ void widen_last(DotGeneralOp op) {
     use.set(b.convert(before_widening(b, use.get()), ir::dtype_of(op)));
 }
 
-// Takes back the views that were hoisted out of a loop, where they would be stored as they appear.
-void sink_views(mlir::OpOperand& use) {
+// Takes back the views and widenings that were hoisted out of a loop. Outside it they would be
+// stored, and a matmul's kernel was chosen for what lies under them.
+void sink_operand(mlir::OpOperand& use) {
   Operation *user = use.getOwner(), *source = use.get().getDefiningOp();
   if (source == nullptr || (!is_view(source) && !is_widened(use.get()))) return;
   if (source->getBlock() != user->getBlock()) {
@@ -77,7 +78,7 @@ void sink_views(mlir::OpOperand& use) {
     use.set(source->getResult(0));
   }
   for (mlir::OpOperand& input : source->getOpOperands()) {
-    if (input.get() == main_input(source)) return sink_views(input);
+    if (input.get() == main_input(source)) return sink_operand(input);
   }
 }
 
@@ -88,7 +89,7 @@ void lay_along_depth(DotGeneralOp op) {
     const Run run = run_along(use.get(), ir::rank_of(op) - 1 - has_depth_first);
     if (!has_depth_first) continue;
     if (run.stride == 1 && run.length >= MatmulLayout(op).depth_run) {
-      sink_views(use);
+      sink_operand(use);
       continue;
     }
     ir::Builder b(op);
@@ -149,6 +150,10 @@ void prepare(Block& block, const Target& target) {
     if (auto concatenate = dyn_cast<ConcatenateOp>(op)) {
       write_pieces_in_turn(concatenate);
     } else if (auto dot = dyn_cast<DotGeneralOp>(op)) {
+      for (mlir::OpOperand& use : dot->getOpOperands()) {
+        if (!target.grid && dot->hasAttr(kKernelAttribute) && is_widened(use.get()))
+          sink_operand(use);
+      }
       if (MatmulLayout(dot).takes_inner_products) lay_along_depth(dot);
       if (!target.matmuls.use_library && dot->hasAttr(kLibraryAttribute) &&
           target.matmuls.narrow_in_library && has_library_narrows(dot))
