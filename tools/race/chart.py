@@ -32,7 +32,7 @@ def draw(rows: list[tuple[float, str]]) -> str:
     parts = [
         f'<rect width="{WIDTH}" height="{bottom + 28}" fill="white"/>',
         '<text x="12" y="24" font-size="14" font-weight="bold">'
-        + "weft's speed-up over the best of JAX, PyTorch and torch.compile</text>",
+        + "weft's speed-up over the best of JAX, PyTorch, torch.compile and IREE</text>",
     ]
     for power in range(math.ceil(low), math.floor(high) + 1):
         tick = x(2**power)
