@@ -348,4 +348,5 @@ def test_the_study_of_sharded_loops():
     in_lockstep = jax.jit(jax.vmap(lane), compiler_options={"disable": "local-conditions"})
     report = weft.explain(in_lockstep, x)
     assert report.findings[0] == assert_names(report, "collective_in_condition")
+    assert not found(report, "tiny_program")
     assert_repaired(weft.explain(jax.vmap(lane), x), "collective_in_condition")

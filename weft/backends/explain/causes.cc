@@ -36,6 +36,8 @@ std::string type_of(Value tensor) { return ir::array_type_of(tensor).to_string()
 
 std::string count_of(double number) { return absl::StrFormat("%.0f", number); }
 
+bool is_collective(const Part& part) { return isa<ir::CollectiveOp, ir::AwaitOp>(part.op); }
+
 // JAX ends a name stack with its primitive. Empty if the location has none.
 llvm::StringRef primitive_at(mlir::Location location) {
   while (auto call = dyn_cast<mlir::CallSiteLoc>(location)) location = call.getCallee();
@@ -117,7 +119,7 @@ std::vector<Claim> Causes::claims_on(const Part& part) const {
 }
 
 Causes::Found Causes::collective(const Part& part) const {
-  if (!isa<ir::CollectiveOp, ir::AwaitOp>(part.op)) return {};
+  if (!is_collective(part)) return {};
   if (!part.is_in_condition) {
     const std::string reason = notes_of(part.op);
     return Claim{
@@ -165,7 +167,13 @@ Causes::Found Causes::tiny_program(const Part&) const {
   const auto may_be_long = [](const Loop& loop) {
     return !loop.is_counted || loop.steps >= kLeastTinySteps;
   };
-  if (breakdown_.work >= kTinyStepWork || llvm::any_of(breakdown_.loops, may_be_long)) return {};
+  // However few its steps, a loop in which the devices meet costs more than a call.
+  const auto meets_in_loop = [](const Part& part) {
+    return !part.loops.empty() && is_collective(part);
+  };
+  if (breakdown_.work >= kTinyStepWork || llvm::any_of(breakdown_.loops, may_be_long) ||
+      llvm::any_of(breakdown_.parts, meets_in_loop))
+    return {};
   return Claim{Cause::tiny_program, input_.busiest_line, 1,
                StrCat("The whole program has about ", count_of(breakdown_.work),
                       " operations, so a call is mostly the cost of calling."),
