@@ -84,7 +84,9 @@ def _drop_unused_callbacks() -> None:
 def _view(address: int | None, array_type: ArrayType) -> np.ndarray[Any, Any]:
     shape, dtype = array_type
     memory = (ctypes.c_byte * (math.prod(shape) * dtype.itemsize)).from_address(address or 0)
-    return np.frombuffer(memory, dtype).reshape(shape) if len(memory) else np.empty(shape, dtype)
+    if len(memory) == 0:
+        return np.empty(shape, dtype)
+    return np.frombuffer(memoryview(memory), dtype).reshape(shape)
 
 
 def _run_callback(number: int, buffers: Any) -> str:
