@@ -10,7 +10,7 @@ namespace {
 using mlir::Operation;
 using mlir::Value;
 
-// Longer runs fill enough of a vector, and their loads would be gathers.
+// Longer runs fill enough of a vector by themselves.
 constexpr int64_t kMaxLength = 7;
 constexpr int64_t kMinRow = 16;
 

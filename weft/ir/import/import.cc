@@ -53,7 +53,7 @@ void make_callable(FuncOp comparator) {
 // The exact answer is one that an approximation may give. The operands are the tensors to order,
 // and then a padding value for each, which that does not need.
 Rewritten import_approx_top_k(Builder& b, CustomCallOp op) {
-  const auto config = op->getAttrOfType<mlir::DictionaryAttr>("mhlo.backend_config");
+  const auto config = op->getAttrOfType<mlir::DictionaryAttr>(stablehlo::kJaxConfigAttribute);
   const auto axis = config ? config.getAs<mlir::IntegerAttr>("reduction_dim") : nullptr;
   const auto callees = op->getAttrOfType<mlir::ArrayAttr>("called_computations");
   const auto name =

@@ -84,7 +84,7 @@ Step::Call CustomCallOp::describe() {
   Step::Call call{.name = getCallTargetName().str(),
                   .types = ir::declared_types(*this),
                   .has_effect = getHasSideEffect()};
-  for (mlir::Attribute config : {getBackendConfigAttr(), (*this)->getAttr("mhlo.backend_config")}) {
+  for (mlir::Attribute config : {getBackendConfigAttr(), (*this)->getAttr(kJaxConfigAttribute)}) {
     if (auto text = llvm::dyn_cast_if_present<mlir::StringAttr>(config); text && !text.empty()) {
       call.attributes["backend_config"] = text.str();
     } else if (auto entries = llvm::dyn_cast_if_present<mlir::DictionaryAttr>(config)) {

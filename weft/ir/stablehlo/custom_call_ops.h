@@ -11,6 +11,9 @@
 
 namespace weft::stablehlo {
 
+// JAX gives a call's settings in this attribute, beside StableHLO's own `backend_config`.
+inline constexpr llvm::StringLiteral kJaxConfigAttribute = "mhlo.backend_config";
+
 mlir::ResultRange call_kernel(mlir::ImplicitLocOpBuilder& builder, llvm::StringRef name,
                               mlir::ValueRange inputs, mlir::TypeRange results);
 

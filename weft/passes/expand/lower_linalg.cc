@@ -53,7 +53,7 @@ class Lapack {
     mlir::NamedAttrList config;
     for (const auto& [key, letter] : letters)
       config.set(key, b_.getIntegerAttr(b_.getIntegerType(8, false), letter));
-    op->setAttr("mhlo.backend_config", config.getDictionary(b_.getContext()));
+    op->setAttr(stablehlo::kJaxConfigAttribute, config.getDictionary(b_.getContext()));
     op.setOperandLayoutsAttr(layouts_of(operands));
     op.setResultLayoutsAttr(layouts_of(op.getResults()));
     op.setOutputOperandAliasesAttr(b_.getArrayAttr(OutputOperandAliasAttr::get(

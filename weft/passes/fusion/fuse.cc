@@ -86,8 +86,8 @@ void sink_operand(mlir::OpOperand& use) {
 void lay_along_depth(DotGeneralOp op) {
   for (mlir::OpOperand& use : op->getOpOperands()) {
     const bool has_depth_first = use.getOperandNumber() == 1 || MatmulLayout(op).lhs_transposed;
-    const Run run = run_along(use.get(), ir::rank_of(op) - 1 - has_depth_first);
     if (!has_depth_first) continue;
+    const Run run = run_along(use.get(), ir::rank_of(op) - 2);
     if (run.stride == 1 && run.length >= MatmulLayout(op).depth_run) {
       sink_operand(use);
       continue;

@@ -65,6 +65,13 @@ struct Factor {
                      join(sizes(batch), {size(rows), size(columns)}));
   }
 
+  // Repeats it over `shape`, where its batch and `kept` become `dims`. What is left has size 1.
+  Value spread(ir::Builder& b, DimsRef kept, DimsRef shape, DimsRef dims) const {
+    const Dims order = join(batch, kept);
+    const Value moved = b.transpose(value, join(order, ir::other_dims(ir::rank_of(value), order)));
+    return b.broadcast_in_dim(b.reshape(moved, sizes(order)), shape, dims);
+  }
+
   Value value;
   Dims batch, contracted, free;
 };
@@ -88,11 +95,8 @@ bool streams_rows(const Factor& matrix) {
 
 // [batch..., the matrix's free dimensions...]
 Value times_vector(ir::Builder& b, const Factor& matrix, const Factor& vector) {
-  const Dims shared = join(vector.batch, vector.contracted);
-  const Value row =
-      b.reshape(b.transpose(vector.value, join(shared, vector.free)), vector.sizes(shared));
-  const Value spread =
-      b.broadcast_in_dim(row, shape_of(matrix.value), join(matrix.batch, matrix.contracted));
+  const Value spread = vector.spread(b, vector.contracted, shape_of(matrix.value),
+                                     join(matrix.batch, matrix.contracted));
   const Value sum = b.sum(b.mul(matrix.value, spread), matrix.contracted);
   const Dims kept = ir::other_dims(ir::rank_of(matrix.value), matrix.contracted);
   return b.transpose(
@@ -117,13 +121,10 @@ Value multiply(ir::Builder& b, stablehlo::DotGeneralOp op, const Factor& lhs, co
 // [batch..., lhs's free dimensions..., rhs's free dimensions...], if each sum has one term.
 Value outer_product(ir::Builder& b, const Factor& lhs, const Factor& rhs, DimsRef shape) {
   const int64_t rank = lhs.batch.size(), middle = rank + lhs.free.size();
-  const auto spread = [&](const Factor& x, DimsRef free) {
-    const Dims kept = join(x.batch, x.free);
-    const Value matrix = b.reshape(b.transpose(x.value, join(kept, x.contracted)), x.sizes(kept));
-    return b.broadcast_in_dim(matrix, shape, join(dim_range(0, rank), free));
-  };
-  const Value product =
-      b.mul(spread(lhs, dim_range(rank, middle)), spread(rhs, dim_range(middle, shape.size())));
+  const Value left = lhs.spread(b, lhs.free, shape, dim_range(0, middle));
+  const Value right =
+      rhs.spread(b, rhs.free, shape, join(dim_range(0, rank), dim_range(middle, shape.size())));
+  const Value product = b.mul(left, right);
   return b.add(b.zeros_like(product), product);  // A sum starts at +0.
 }
 
@@ -146,6 +147,15 @@ bool is_better_swapped(const Factor& lhs, const Factor& rhs) {
   return lhs.batch.empty() && columns <= kMaxColumns && lhs.size(lhs.free) >= 2 * columns &&
          lhs.size(lhs.contracted) >= kMinDepth && lhs.least_stride(lhs.free) == 1 &&
          !reads_patches(rhs.value);
+}
+
+bool swaps_sides(stablehlo::DotGeneralOp op, const Factor& lhs, const Factor& rhs,
+                 const Target& target) {
+  if (target.matmuls.use_library) return is_read_transposed(op, lhs);
+  // A generated matmul reads patches in place, if they are on the left.
+  if (reads_patches(lhs.value)) return false;
+  if (is_better_swapped(lhs, rhs)) return true;
+  return is_read_transposed(op, lhs) && !is_better_swapped(rhs, lhs);
 }
 
 // second(first(x)) as first(second(x)), where one converts elements and the other moves them.
@@ -206,13 +216,7 @@ Value lower(stablehlo::DotGeneralOp op, const Options& options, const Target& ta
   constexpr int64_t kMinColumns = 16;
   if (!needs_conversions(op) && lhs.size(lhs.contracted) == 1 && shape_of(op).back() >= kMinColumns)
     return outer_product(b, lhs, rhs, shape_of(op));
-  // A generated matmul reads patches in place, if they are on the left.
-  const bool keeps_sides = !target.matmuls.use_library && reads_patches(lhs.value);
-  const bool swaps = target.matmuls.use_library
-                         ? is_read_transposed(op, lhs)
-                         : is_better_swapped(lhs, rhs) ||
-                               (is_read_transposed(op, lhs) && !is_better_swapped(rhs, lhs));
-  if (keeps_sides || !swaps) return multiply(b, op, lhs, rhs);
+  if (!swaps_sides(op, lhs, rhs, target)) return multiply(b, op, lhs, rhs);
   // (A B)' = B' A'. The transpose that this adds is small, or cancels the reader's.
   const int64_t rank = lhs.batch.size(), middle = rank + rhs.free.size();
   return b.transpose(

@@ -346,16 +346,15 @@ Value simplify_one_result(Builder& b, Operation* op) {
 
 // JAX's eigvalsh asks LAPACK for the vectors too, which take most of the time.
 Values drop_eigenvectors(Builder& b, CustomCallOp op) {
-  constexpr llvm::StringLiteral kConfig = "mhlo.backend_config";
   const llvm::StringRef name = op.getCallTargetName();
-  mlir::NamedAttrList config(op->getAttrOfType<mlir::DictionaryAttr>(kConfig));
+  mlir::NamedAttrList config(op->getAttrOfType<mlir::DictionaryAttr>(kJaxConfigAttribute));
   const auto mode = dyn_cast_if_present<mlir::IntegerAttr>(config.get("mode"));
   if (!name.starts_with("lapack_") || !name.ends_with("evd_ffi") || !op.getResult(0).use_empty() ||
       !mode || mode.getValue() != 'V')
     return {};
   config.set("mode", b.getIntegerAttr(mode.getType(), 'N'));
   Operation* values_only = b.clone(*op);
-  values_only->setAttr(kConfig, config.getDictionary(b.getContext()));
+  values_only->setAttr(kJaxConfigAttribute, config.getDictionary(b.getContext()));
   return values_only->getResults();
 }
 
